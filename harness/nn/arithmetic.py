@@ -2,12 +2,14 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from harness.fixed_point import TRAINED_WEIGHT_LIMIT, UNIT
 from harness.graph import Conv, Synapse
+from harness.nn import cpu_kernels
 
 MESSAGE_UNIT = UNIT * UNIT
 RANGE_PENALTY = 0.03
@@ -75,6 +77,11 @@ class SigmaDeltaStep(torch.autograd.Function):
         ctx.save_for_backward(potential)
         threshold = (level * UNIT).round() / UNIT if isinstance(level, Tensor) else level
         ctx.limit, ctx.threshold = limit, threshold
+        if limit is not None and cpu_kernels.suit(potential):
+            sent = channels_last(torch.empty_like(potential))
+            potentials, out = (cpu_kernels.rows(each, len(sent)) for each in (potential, sent))
+            cpu_kernels.send(potentials, np.float32(threshold), out)
+            return sent
         activation = potential.relu()
         if limit is not None:  # The floor is finer than bfloat16.
             blank = reaching(activation[:1], threshold)
@@ -90,8 +97,13 @@ class SigmaDeltaStep(torch.autograd.Function):
         if ctx.needs_input_grad[1]:  # A higher one silences the neurons that are just around it.
             is_near = (potential - ctx.threshold).abs_() < ctx.threshold / 2
             of_threshold = -(gradient * is_near).sum(dtype=torch.float32)
+        penalty = RANGE_PENALTY / len(potential)
+        if ctx.limit is not None and cpu_kernels.suit(potential):
+            passed = channels_last(torch.empty_like(potential))
+            *given, out = (cpu_kernels.rows(t, len(passed)) for t in (gradient, potential, passed))
+            cpu_kernels.pass_back(*given, np.float32(ctx.limit), np.float32(penalty), out)
+            return passed, of_threshold, None, None
         passed = torch.ops.aten.threshold_backward(channels_last(gradient), potential, 0)
         if ctx.limit is not None:
-            excess = functional.softshrink(potential, ctx.limit)
-            passed.add_(excess, alpha=RANGE_PENALTY / len(potential))
+            passed.add_(functional.softshrink(potential, ctx.limit), alpha=penalty)
         return passed, of_threshold, None, None

@@ -8,18 +8,17 @@ from functools import partial
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from harness.fixed_point import TRAINED_WEIGHT_LIMIT, UNIT, IntArray
 from harness.graph import Connection, Graph, Layer, Network
 from harness.neurons import SigmaDelta
 from harness.nn.arithmetic import channels_last, quantise
+from harness.nn.batch_norm import EPSILON, batch_norm
 from harness.nn.one_step import OneStepNetwork, Population, Trace, threshold_of, weighted
 
 INITIAL_GAIN = 0.6
 SMALLEST_GAIN = 0.05
 SPREAD_MOMENTUM = 0.1
-EPSILON = 1e-5
 
 
 def _integers(values: Tensor) -> IntArray:
@@ -125,9 +124,7 @@ class FoldedLayer(RoundedLayer):
         scale = spread.detach() / self.spread
         rounded = [weight.to(precision) for weight in self.rounded_weights(scale)]
         sums = super().weighted_sums(received, rounded)
-        potential = functional.batch_norm(
-            sums, self.batch_mean, self.batch_variance, spread, self.shift, True, 1.0, EPSILON
-        )
+        potential = batch_norm(sums, self.batch_mean, self.batch_variance, spread, self.shift)
         if self.training:
             seen = (self.batch_variance + EPSILON).sqrt_().div_(scale)
             self.spread.lerp_(seen, SPREAD_MOMENTUM).clamp_(min=EPSILON)
