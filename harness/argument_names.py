@@ -19,7 +19,7 @@ from harness.errors import HarnessError, InputError, did_you_mean
 P = ParamSpec("P")
 T = TypeVar("T")
 _RENAMED = {"from": "framework", "max_params": "max_parameters", "output": "out"}
-_SUFFIXES = ("", "s", "_s", "_j")
+_SUFFIXES = ("", "s", "_s", "_j", "_pixels")
 """An argument may be plural, or carry its unit."""
 _VALUE = (
     r"(?P<bare>[0-9][0-9.e-]*\b|[A-Z]\w+)|(?P<pair>\w+=[^\s,]*\w)|(?P<word>\./\S*\w|pad|resize|zero"

@@ -31,6 +31,10 @@ COMMON = {
     "input_size": option(str, "The network's input size. Default: the file's.", "HxW"),
     "fit": option(Literal["pad", "resize"], "Default: pad images a little too small, else resize."),
     "flip": switch("--flip/--no-flip", "Mirror half of the images, by default. Not for digits."),
+    "cutout_pixels": option(
+        int, "Blank a square of each training image. For long runs; try 8.", "SIDE", flag="--cutout"
+    ),
+    "batch_size": option(int, "Samples in each update. Default: the preset's."),
     "seed": option(int, "For the networks drawn, their weights, order and crops. Default: 0."),
     "device": option(str, "auto, the default, or cpu, cuda or cuda:N."),
     "targets": option(

@@ -25,6 +25,11 @@ def _integers(values: Tensor) -> IntArray:
     return (values.detach() * UNIT).round().int().cpu().numpy()
 
 
+def with_blank(inputs: Tensor) -> Tensor:
+    """The batch behind a blank image, which stands for the state at rest."""
+    return torch.cat([torch.zeros_like(inputs[:1]), inputs])
+
+
 class RoundedLayer(Population):
     """Learns float weights, and runs them as the chip's integers."""
 
@@ -144,8 +149,7 @@ class FoldedNetwork(OneStepNetwork):
         self.body, self.output_weight = nn.ModuleList(hidden), output.weights[0]
 
     def trace(self, inputs: Tensor) -> Trace:
-        """Its first image is a blank one, which stands for the state at rest."""
-        return super().trace(torch.cat([torch.zeros_like(inputs[:1]), inputs]))
+        return super().trace(with_blank(inputs))
 
     def forward(self, inputs: Tensor) -> Tensor:
         return self.trace(inputs).potentials[-1][1:]
@@ -157,28 +161,24 @@ class FoldedNetwork(OneStepNetwork):
         return potentials[-1][1:], [partial(layer.activity, sent) for layer, sent in pairs]
 
     def export(self, batches: Sequence[Tensor], input_gain: int) -> Network:
-        """The integer network, calibrated on `batches`. Training goes on as if never asked."""
+        """The integer network, scaled on `batches`. Its biases are yet to be `centred`.
+
+        Training goes on as if never asked.
+        """
         return copy.deepcopy(self)._fold(batches, input_gain)
 
     @torch.no_grad()
     def _fold(self, batches: Sequence[Tensor], input_gain: int) -> Network:
-        """Let the scales catch up with the weights, then hold both and measure the biases."""
-        for batch in batches:
+        for batch in batches:  # The scales catch up with the weights.
             self(batch)
-        self.eval()
-        means = [torch.zeros_like(layer.spread) for layer in self.hidden]
-        for batch in batches:
-            self(batch)
-            for mean, layer in zip(means, self.hidden, strict=True):
-                mean += layer.batch_mean / len(batches)
         hidden = (
             Layer(
                 each.layer.shape,
                 each.exported_connections(),
                 SigmaDelta(round(float(each.level()) * UNIT)),
-                _integers(each.shift - mean),
+                _integers(each.shift),
             )
-            for each, mean in zip(self.hidden, means, strict=True)
+            for each in self.hidden
         )
         last = self.populations[-1]
         assert isinstance(last, RoundedLayer)

@@ -145,7 +145,8 @@ class SettledNetwork(OneStepNetwork):
         self.largest_message = torch.zeros((), device=device)
         """So far, start-up included. 16 bits hold less than 8."""
         # Biases act at once, so a layer passes through as many states as it is deep.
-        histories = [torch.zeros(network.depth + 1, *network.input_shape, device=device)]
+        self.silence = torch.zeros(network.depth + 1, *network.input_shape, device=device)
+        histories = [self.silence]
         for population in self.populations[:-1]:
             history, largest = population.settle(histories)
             histories.append(history)

@@ -10,7 +10,7 @@ from torch.nn import functional
 from harness.fixed_point import UNIT, Shape
 from harness.training.recipe import Recipe
 
-_AUGMENTED_VALUES = 1 << 23
+_AUGMENTED_VALUES = 1 << 21
 
 
 @dataclass(frozen=True)
@@ -53,32 +53,53 @@ class Images:
         return recipe.passes * self.batch_count(recipe)
 
     def shuffled(
-        self, recipe: Recipe, generator: torch.Generator, precision: torch.dtype
+        self, recipe: Recipe, epoch: int, generator: torch.Generator, precision: torch.dtype
     ) -> Iterator[tuple[Tensor, Tensor]]:
         """One augmented epoch. Draws are made on the CPU, so every device sees the same ones."""
-        for _ in range(recipe.passes):
-            yield from self._one_pass(recipe, generator, precision)
+        for number in range(epoch * recipe.passes, (epoch + 1) * recipe.passes):
+            yield from self._one_pass(recipe, number, generator, precision)
 
     def _one_pass(
-        self, recipe: Recipe, generator: torch.Generator, precision: torch.dtype
+        self, recipe: Recipe, number: int, generator: torch.Generator, precision: torch.dtype
     ) -> Iterator[tuple[Tensor, Tensor]]:
         device, count = self.levels.device, len(self)
         # A small image could otherwise be shifted out of sight.
         reach = min(recipe.shift_pixels, min(self.levels.shape[2:]) // 8)
         order = torch.randperm(count, generator=generator).to(device)
         offsets = torch.randint(2 * reach + 1, (count, 2), generator=generator).to(device)
-        flips = (torch.randint(2, (count,), generator=generator).bool() & recipe.flip).to(device)
-        size = recipe.batch_size
+        flips = torch.randint(2, (count,), generator=generator)
+        if recipe.alternate_flips:
+            flips = (torch.arange(count) + number) % 2
+        flips = (flips.bool() & recipe.flip).to(device)
+        size, padding = recipe.batch_size, "replicate" if recipe.extend_edges else "constant"
         at_once = size * max(1, _AUGMENTED_VALUES // (size * self.levels[0].numel()))
         for chosen in order[: size * self.batch_count(recipe)].split(at_once):
-            levels = crop_and_flip(self.levels[chosen], reach, offsets[chosen], flips[chosen])
-            inputs = self.inputs(levels, precision)
+            inputs = self.inputs(self.levels[chosen], precision)
+            inputs = crop_and_flip(inputs, reach, offsets[chosen], flips[chosen], padding)
+            if recipe.cutout_pixels:
+                inputs = cut_out(inputs, recipe.cutout_pixels, generator)
             yield from zip(inputs.split(size), self.labels[chosen].split(size), strict=True)
 
 
-def crop_and_flip(images: Tensor, reach: int, offsets: Tensor, flips: Tensor) -> Tensor:
-    """Pad by `reach` zeros, crop each image at its (row, column) offset, and mirror some."""
+def crop_and_flip(
+    images: Tensor, reach: int, offsets: Tensor, flips: Tensor, padding: str = "constant"
+) -> Tensor:
+    """Pad by `reach`, crop each image at its (row, column) offset, and mirror some."""
     count, _, height, width = images.shape
-    windows = functional.pad(images, [reach] * 4).unfold(2, height, 1).unfold(3, width, 1)
+    windows = functional.pad(images, [reach] * 4, padding).unfold(2, height, 1).unfold(3, width, 1)
     crops = windows[torch.arange(count, device=images.device), :, offsets[:, 0], offsets[:, 1]]
     return torch.where(flips.view(-1, 1, 1, 1), crops.flip(3), crops)
+
+
+def cut_out(images: Tensor, side: int, generator: torch.Generator) -> Tensor:
+    """Fill a square of each image with that image's mean colour."""
+    count, _, height, width = images.shape
+
+    def covered(length: int) -> Tensor:
+        places = torch.arange(length) - torch.randint(
+            length - side + 1, (count, 1), generator=generator
+        )
+        return ((places >= 0) & (places < side)).to(images.device)
+
+    inside = covered(height)[:, None, :, None] & covered(width)[:, None, None, :]
+    return torch.where(inside, images.mean((2, 3), keepdim=True), images)

@@ -39,9 +39,13 @@ class Optimiser:
         device = self._others[0].device
         on_gpu = device.type == "cuda"
         # Rates are tensors, so that a captured step follows the schedule.
-        self._adam_rate, self._muon_rate = (torch.zeros((), device=device) for _ in range(2))
+        self._adam_rate, self._norm_rate, self._muon_rate = torch.zeros(3, device=device)
+        groups = [
+            {"params": [t for t in self._others if t.dim() > 1], "lr": self._adam_rate},
+            {"params": [t for t in self._others if t.dim() <= 1], "lr": self._norm_rate},
+        ]
         self._adam = torch.optim.Adam(
-            self._others, self._adam_rate, eps=1e-7, foreach=False, fused=on_gpu, capturable=on_gpu
+            groups, eps=1e-7, foreach=False, fused=on_gpu, capturable=on_gpu
         )
         for tensor in self._others:
             self._adam.state[tensor] = {
@@ -60,6 +64,7 @@ class Optimiser:
     def set_rates(self, epochs_done: float) -> None:
         share = self._recipe.rate_share(epochs_done)
         self._adam_rate.fill_(self._recipe.rate * share)
+        self._norm_rate.fill_((self._recipe.norm_rate or self._recipe.rate) * share)
         self._muon_rate.fill_(self._recipe.muon_rate * share)
 
     @torch.no_grad()
@@ -70,6 +75,9 @@ class Optimiser:
             assert matrix.grad is not None
             momentum.lerp_(matrix.grad, 1 - MUON_MOMENTUM)
             direction = matrix.grad.lerp(momentum, MUON_MOMENTUM).to(self._precision)
+            # Columns may be in any order, and this one is that of the memory.
+            direction = direction.movedim(1, -1)
             update = orthogonalise(direction.flatten(1))
             tall = math.sqrt(max(1.0, update.shape[0] / update.shape[1]))
-            matrix.mul_(kept).addcmul_(update.reshape(matrix.shape), self._muon_rate, value=-tall)
+            update = update.reshape(direction.shape).movedim(-1, 1)
+            matrix.mul_(kept).addcmul_(update, self._muon_rate, value=-tall)

@@ -34,6 +34,8 @@ class CommonOptions(TypedDict, total=False):
     preset: Annotated[str, "preset"]
     epochs: Annotated[int, "recipe.epochs"]
     flip: Annotated[bool, "recipe.flip"]
+    cutout_pixels: Annotated[int, "recipe.cutout_pixels"]
+    batch_size: Annotated[int, "recipe.batch_size"]
     seed: Annotated[int, "seed"]
     fit: Fit
     step_duration_s: float | str

@@ -29,11 +29,19 @@ class Recipe(Settings):
     schedule: Literal["steps", "linear"]
     rate: float = Field(gt=0)
     """Adam's highest learning rate."""
+    norm_rate: float | None = Field(default=None, gt=0)
+    """The same for batch norm's gains and shifts, and learned thresholds, where it differs."""
     muon_rate: float = Field(default=0.06, gt=0)
     weight_decay: float = Field(default=0.0, ge=0)
     label_smoothing: float = Field(default=0.0, ge=0, lt=1)
     shift_pixels: int = Field(ge=0)
+    extend_edges: bool = False
+    """A shift repeats the edge's pixels, where it would bring in black ones."""
     flip: bool = True
+    alternate_flips: bool = False
+    """An image is mirrored in every second pass, not at random (Jordan 2024, arXiv 2404.00498)."""
+    cutout_pixels: int = Field(default=0, ge=0)
+    """The side of a square that is blanked in each image (DeVries and Taylor 2017)."""
     stretch: float | None = Field(default=None, ge=0, le=0.5)
     """The most by which a recording is played faster or slower, as a share of its speed."""
     thrift: Sparsity | None = None
@@ -73,13 +81,16 @@ RECIPES = {
     ),
     "cpu": Recipe(
         epochs=12,
-        batch_size=128,
+        batch_size=64,
         optimiser="muon",
         schedule="linear",
-        rate=0.004,
+        rate=0.001,
+        norm_rate=0.016,
         weight_decay=0.02,
-        label_smoothing=0.1,
+        label_smoothing=0.25,
         shift_pixels=2,
+        extend_edges=True,
+        alternate_flips=True,
     ),
     **{
         name: Recipe(

@@ -58,7 +58,7 @@ class Recordings:
         return recipe.passes * max(1, len(self) // recipe.batch_size)
 
     def shuffled(
-        self, recipe: Recipe, generator: torch.Generator, precision: torch.dtype
+        self, recipe: Recipe, epoch: int, generator: torch.Generator, precision: torch.dtype
     ) -> Iterator[tuple[Series, Tensor]]:
         """One augmented epoch. A batch has similar lengths, so that little of it is padding."""
         size, batches = recipe.batch_size, self.epoch_steps(recipe) // recipe.passes

@@ -16,7 +16,8 @@ from harness.datasets.input_checks import check_input
 from harness.errors import InputError, RunError
 from harness.graph import Graph, Network
 from harness.graph.schedule import plan_schedule
-from harness.nn.folded_batch_norm import FoldedNetwork
+from harness.nn.centring import centred
+from harness.nn.folded_batch_norm import FoldedNetwork, with_blank
 from harness.nn.one_step import SettledNetwork
 from harness.nn.temporal.steps import IntegerNetwork, Series
 from harness.nn.temporal.trainable import TemporalNetwork
@@ -61,6 +62,13 @@ def evaluate(network: Network, samples: Images | Recordings) -> tuple[float, flo
     return int((scores.argmax(1) == samples.labels).sum()) / len(samples), largest_message
 
 
+def _check_cutout(side: int, training: Images | Recordings) -> None:
+    if side and isinstance(training, Recordings):
+        raise InputError("--cutout is for still images, and this data is recordings. Leave it out.")
+    if side > (most := min(training.shape[1:]) * 3 // 4):
+        raise InputError(f"--cutout would hide most of each image. Give it {most} at most.")
+
+
 class Trainer:
     def __init__(
         self, graph: Graph, training: Images | Recordings, recipe: Recipe, seed: int
@@ -68,6 +76,7 @@ class Trainer:
         self.training, self.recipe, self.seed = training, recipe, seed
         self.precision = training_precision(training.device)
         self.model: Model
+        _check_cutout(recipe.cutout_pixels, training)
         if isinstance(training, Images):
             self.model = FoldedNetwork(graph, seeded(seed)).to(training.device)
         elif graph.settles and recipe.thrift and recipe.thrift.learn_thresholds:
@@ -89,7 +98,7 @@ class Trainer:
     def run_epoch(self, epoch: int, batch_limit: int | None = None) -> float:
         """Returns the mean loss. Epochs count from 0."""
         generator = seeded(self.seed, epoch)
-        batches: Any = self.training.shuffled(self.recipe, generator, self.precision)
+        batches: Any = self.training.shuffled(self.recipe, epoch, generator, self.precision)
         steps = self.training.epoch_steps(self.recipe)
         # Finding the cutoffs takes a sort, so a long run does it only now and then.
         interval = min(max(steps * self.recipe.epochs // 50, 1), 32)
@@ -127,9 +136,10 @@ class Trainer:
         whole = islice(
             self.training.in_order(self.recipe.batch_size), self.training.batch_count(self.recipe)
         )
-        chosen = islice(cycle(whole), CALIBRATION_BATCHES)
-        batches = [inputs.to(self.precision) for inputs, _ in chosen]
-        return balance_delays(self.model.export(batches, self.training.input_gain))
+        batches = [inputs for inputs, _ in islice(cycle(whole), CALIBRATION_BATCHES)]
+        rounded = [inputs.to(self.precision) for inputs in batches]
+        network = balance_delays(self.model.export(rounded, self.training.input_gain))
+        return centred(network, list(map(with_blank, batches)))
 
 
 def train_graph(
