@@ -87,7 +87,7 @@ def test_a_presets_epochs_are_long_enough_to_learn_from_few_images(cli, tmp_path
     monkeypatch.setitem(TODAY.recipes, "cpu", changed(TODAY.recipes["cpu"], epochs=1))
     (record,) = cli("train", "spec.toml", "--device", "cpu", "--data", "data.npz", "--json").json
     facts = record["network"]["metadata"]["training"]
-    assert facts["recipe"]["passes"] == 50 and facts["validation_accuracy"] > 0.5
+    assert facts["recipe"]["passes"] == 25 and facts["validation_accuracy"] > 0.5
 
 
 @pytest.mark.parametrize(

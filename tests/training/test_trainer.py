@@ -9,17 +9,19 @@ from harness.errors import InputError
 from harness.importers import read_net
 from harness.nn import arithmetic, folded_batch_norm
 from harness.nn.arithmetic import SigmaDeltaStep, message
-from harness.nn.one_step import SettledNetwork
+from harness.nn.folded_batch_norm import with_blank
+from harness.nn.one_step import SettledNetwork, weighted
 from harness.profiling import profile
 from harness.simulator import Simulator, run_samples
 from harness.training import objective, trainer
-from harness.training.batches import crop_and_flip
+from harness.training.batches import Images, crop_and_flip, cut_out
 from harness.training.data import save_samples
 from harness.training.job import epochs_left, train
 from harness.training.optimiser import orthogonalise
 from harness.training.recipe import RECIPES
 from harness.training.seeds import seeded
 from harness.training.spec_files import changed
+from tests.training.test_branches import SPEC as BRANCHING
 
 CPU = torch.device("cpu")
 
@@ -148,6 +150,61 @@ def test_crops_shift_in_zeros_and_flips_mirror():
         [[0, 0, 0], [2, 3, 0]],
         [[3, 2, 1], [6, 5, 4]],
     ]
+
+
+def epoch_of(images, number, **changes):
+    recipe = changed(RECIPES["cpu"], batch_size=4, **changes)
+    inputs, labels = map(
+        torch.cat, zip(*images.shuffled(recipe, number, seeded(number), torch.float32), strict=True)
+    )
+    return inputs[labels.argsort()]
+
+
+def test_the_cpu_recipe_mirrors_each_image_in_every_second_epoch():
+    levels = torch.randint(33, (8, 1, 8, 8), dtype=torch.int8, generator=seeded(0))
+    images = Images(levels, torch.arange(8), 192)
+    first, second, third = (epoch_of(images, number, shift_pixels=0) for number in range(3))
+    assert torch.equal(first, second.flip(3)) and torch.equal(first, third)
+    assert (first == images.inputs(levels)).flatten(1).all(1).sum() == 4
+
+
+def test_the_cpu_recipe_shifts_in_no_black():
+    images = Images(torch.full((8, 1, 16, 16), 9, dtype=torch.int8), torch.arange(8), 192)
+    assert epoch_of(images, 0).min() > 0 == epoch_of(images, 0, extend_edges=False).min()
+
+
+def test_cutout_fills_one_whole_square_with_the_mean_colour():
+    images = torch.rand(200, 3, 8, 12, generator=seeded(0))
+    cut = cut_out(images, 5, seeded(1))
+    covered = cut != images
+    assert (covered.any(3).sum(2) == 5).all() and (covered.sum((2, 3)) == 25).all()
+    assert covered.any(0).all()
+    assert torch.equal(cut[covered].view(200, 3, 25)[..., 0], images.mean((2, 3)))
+
+
+def test_a_cutout_that_hides_the_image_is_refused(job, data):
+    with pytest.raises(InputError, match="9 at most"):
+        trainer.Trainer(
+            data.graph(job.spec), data.training, changed(job.recipe, cutout_pixels=10), 0
+        )
+
+
+@pytest.mark.parametrize("is_branching", [False, True])
+def test_exported_channels_are_centred_as_the_network_really_settles(job, data, is_branching):
+    spec = changed(BRANCHING if is_branching else job.spec, threshold=0.4)
+    recipe = changed(job.recipe, epochs=1)
+    images = data.training.part(slice(recipe.batch_size))
+    run = trainer.Trainer(data.graph(spec), images, recipe, 0)
+    with torch.no_grad():
+        for layer in run.model.hidden:
+            layer.shift.fill_(0.25)
+    settled = SettledNetwork(run.export(), CPU)
+    messages, _ = settled.trace(with_blank(images.inputs(images.levels)))
+    biased = [each for each in settled.populations if each.bias is not None]
+    assert len(biased) == len(spec.layers)
+    for each in biased:
+        sums = each.weighted_sums([(c, messages[c.source + 1]) for c in weighted(each.layer)])
+        assert (sums.movedim(1, -1).flatten(0, -2).mean(0) - 0.25).abs().max() <= 0.51 / 64
 
 
 @pytest.mark.parametrize("shape", [(8, 40), (40, 8)])
