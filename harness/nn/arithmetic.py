@@ -10,6 +10,7 @@ from torch.nn import functional
 from harness.fixed_point import TRAINED_WEIGHT_LIMIT, UNIT
 from harness.graph import Conv, Synapse
 from harness.nn import cpu_kernels
+from harness.nn.cpu_kernels import rows
 
 MESSAGE_UNIT = UNIT * UNIT
 RANGE_PENALTY = 0.03
@@ -79,8 +80,7 @@ class SigmaDeltaStep(torch.autograd.Function):
         ctx.limit, ctx.threshold = limit, threshold
         if limit is not None and cpu_kernels.suit(potential):
             sent = channels_last(torch.empty_like(potential))
-            potentials, out = (cpu_kernels.rows(each, len(sent)) for each in (potential, sent))
-            cpu_kernels.send(potentials, np.float32(threshold), out)
+            cpu_kernels.send(rows(potential), np.float32(threshold), rows(sent))
             return sent
         activation = potential.relu()
         if limit is not None:  # The floor is finer than bfloat16.
@@ -100,8 +100,8 @@ class SigmaDeltaStep(torch.autograd.Function):
         penalty = RANGE_PENALTY / len(potential)
         if ctx.limit is not None and cpu_kernels.suit(potential):
             passed = channels_last(torch.empty_like(potential))
-            *given, out = (cpu_kernels.rows(t, len(passed)) for t in (gradient, potential, passed))
-            cpu_kernels.pass_back(*given, np.float32(ctx.limit), np.float32(penalty), out)
+            constants = np.float32(ctx.limit), np.float32(penalty)
+            cpu_kernels.pass_back(rows(gradient), rows(potential), *constants, rows(passed))
             return passed, of_threshold, None, None
         passed = torch.ops.aten.threshold_backward(channels_last(gradient), potential, 0)
         if ctx.limit is not None:

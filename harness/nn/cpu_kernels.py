@@ -27,10 +27,15 @@ def suit(values: Tensor) -> bool:
     return values.is_cpu and is_known and torch.get_num_threads() <= MOST_THREADS
 
 
-def rows(values: Tensor, count: int) -> Rows:
-    """A view, if `values` lie channels last."""
-    flat = values.detach().movedim(1, -1).reshape(count, -1).contiguous()
-    return (flat.view(torch.int16) if flat.dtype == torch.bfloat16 else flat).numpy()
+def rows(values: Tensor, by_line: bool = False) -> Rows:
+    """One for each image, or each of its lines. They are a view if `values` lie channels last."""
+    array = (
+        values.view(torch.int16) if values.dtype == torch.bfloat16 else values.detach()
+    ).numpy()
+    if array.ndim == 4:
+        array = array.transpose(0, 2, 3, 1)
+    count = len(array) * (array.shape[1] if by_line and array.ndim == 4 else 1)
+    return np.ascontiguousarray(array).reshape(count, -1)
 
 
 def _read(stored: Any) -> Any: ...
@@ -63,30 +68,66 @@ def _compiled_stored(value: Any, like: Any) -> Any:
 
 
 @kernel
-def column_sums(first: Rows, second: Rows, first_centre: Rows, second_centre: Rows) -> Rows:
-    """Of the first, and of its product with the second, each taken from its centre."""
-    sums, products = np.zeros_like(first_centre), np.zeros_like(first_centre)
+def _tiled(by_channel: Rows, length: int) -> Rows:
+    """For each place in a row. A loop over channels alone is too short for vector registers."""
+    tiles = np.empty((length // len(by_channel), len(by_channel)), f32)
+    for tile in tiles:
+        for channel in range(len(tile)):
+            tile[channel] = by_channel[channel]
+    return tiles.ravel()
+
+
+@kernel
+def _means(first: Rows, first_centre: Rows, second: Rows, second_centre: Rows) -> Rows:
+    """By channel: of the first, and of its product with the second, each less its centre."""
+    length, channels = first.shape[1], len(first_centre)
+    centre, other_centre = _tiled(first_centre, length), _tiled(second_centre, length)
+    sums, products = np.zeros(length, f32), np.zeros(length, f32)
     for row in range(len(first)):
-        for i in range(len(sums)):
-            value = _read(first[row, i]) - first_centre[i]
+        for i in range(length):
+            value = _read(first[row, i]) - centre[i]
             sums[i] += value
-            products[i] += value * (_read(second[row, i]) - second_centre[i])
-    return np.stack((sums, products))
+            products[i] += value * (_read(second[row, i]) - other_centre[i])
+    means = np.zeros((2, channels), f32)
+    for start in range(0, length, channels):
+        for channel in range(channels):
+            means[0, channel] += sums[start + channel]
+            means[1, channel] += products[start + channel]
+    return means / f32(first.size // channels)
 
 
 @kernel
-def scale(values: Rows, factors: Rows, offsets: Rows, out: Rows) -> None:
+def normalise(sums: Rows, gain: Rows, shift: Rows, epsilon: f32, out: Rows) -> tuple[Rows, Rows]:
+    """Returns each channel's mean and biased variance."""
+    # Squares are taken from a value near the mean, or a large mean would swamp the variance.
+    zeros = np.zeros_like(gain)
+    near = _means(sums[-8:], zeros, sums[-8:], zeros)[0]
+    moments = _means(sums, near, sums, near)
+    mean, variance = near + moments[0], np.maximum(moments[1] - moments[0] * moments[0], zeros)
+    factor, length = gain / np.sqrt(variance + epsilon), out.shape[1]
+    factors, offsets = _tiled(factor, length), _tiled(shift - mean * factor, length)
     for row in range(len(out)):
-        for i in range(len(offsets)):
-            out[row, i] = _stored(_read(values[row, i]) * factors[i] + offsets[i], out)
+        for i in range(length):
+            out[row, i] = _stored(_read(sums[row, i]) * factors[i] + offsets[i], out)
+    return mean, variance
 
 
 @kernel
-def mix(first: Rows, second: Rows, factors: Rows, others: Rows, offsets: Rows, out: Rows) -> None:
+def normalise_back(
+    gradients: Rows, sums: Rows, gain: Rows, mean: Rows, spread: Rows, out: Rows
+) -> tuple[Rows, Rows]:
+    """Returns the gradients of the gain and of the shift."""
+    moments, length = _means(gradients, np.zeros_like(mean), sums, mean), out.shape[1]
+    factor, along = gain / spread, moments[1] / spread
+    slope = -factor * along / spread
+    factors, slopes = _tiled(factor, length), _tiled(slope, length)
+    offsets = _tiled(-factor * moments[0] - slope * mean, length)
     for row in range(len(out)):
-        for i in range(len(offsets)):
-            total = _read(first[row, i]) * factors[i] + _read(second[row, i]) * others[i]
+        for i in range(length):
+            total = _read(gradients[row, i]) * factors[i] + _read(sums[row, i]) * slopes[i]
             out[row, i] = _stored(total + offsets[i], out)
+    count = f32(sums.size // len(gain))
+    return along * count, moments[0] * count
 
 
 @kernel
