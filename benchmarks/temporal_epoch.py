@@ -38,11 +38,12 @@ def main() -> None:
     os.environ |= dict.fromkeys(["MALLOC_TRIM_THRESHOLD_", "MALLOC_MMAP_THRESHOLD_"], str(1 << 30))
     data = load_recordings(arguments.recordings)
     recipe = RECIPES["sound"].model_copy(update={"optimiser": "adam", "stretch": None})
-    batches = list(data.training.shuffled(recipe, seeded(0), torch.float32))
+    shown = torch.arange(len(data.training))
+    batches = list(data.training.shuffled(recipe, shown, 0, seeded(0), torch.float32))
     ratios = []
     with tempfile.TemporaryDirectory() as folder:
         saved = Path(folder, "batches.npz")
-        np.savez(saved, *(a for series, y in batches for a in (series.values.flatten(1, 3), y)))
+        np.savez(saved, *(a for series, y, _ in batches for a in (series.values.flatten(1, 3), y)))
         for kind, settings in SECOND_LAYERS.items():
             layers = DenseSpec(features=128), DenseSpec(features=128, **settings)
             spec = Spec(neuron="cuba", input_size=data.training.shape[1:], layers=layers)

@@ -53,32 +53,36 @@ class Images:
         return recipe.passes * self.batch_count(recipe)
 
     def shuffled(
-        self, recipe: Recipe, epoch: int, generator: torch.Generator, precision: torch.dtype
-    ) -> Iterator[tuple[Tensor, Tensor]]:
-        """One augmented epoch. Draws are made on the CPU, so every device sees the same ones."""
-        for number in range(epoch * recipe.passes, (epoch + 1) * recipe.passes):
-            yield from self._one_pass(recipe, number, generator, precision)
+        self,
+        recipe: Recipe,
+        shown: Tensor,
+        number: int,
+        generator: torch.Generator,
+        precision: torch.dtype,
+    ) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+        """Augmented inputs, labels and image numbers for one pass over the images `shown`.
 
-    def _one_pass(
-        self, recipe: Recipe, number: int, generator: torch.Generator, precision: torch.dtype
-    ) -> Iterator[tuple[Tensor, Tensor]]:
+        Draws are made on the CPU, so every device sees the same ones.
+        """
         device, count = self.levels.device, len(self)
         # A small image could otherwise be shifted out of sight.
         reach = min(recipe.shift_pixels, min(self.levels.shape[2:]) // 8)
         order = torch.randperm(count, generator=generator).to(device)
         offsets = torch.randint(2 * reach + 1, (count, 2), generator=generator).to(device)
         flips = torch.randint(2, (count,), generator=generator)
-        if recipe.alternate_flips:
-            flips = (torch.arange(count) + number) % 2
-        flips = (flips.bool() & recipe.flip).to(device)
+        if recipe.alternate_flips:  # An image that is shown twice is mirrored once.
+            flips = (shown + number + (shown != torch.arange(count))) % 2
+        flips, shown = (flips.bool() & recipe.flip).to(device), shown.to(device)
         size, padding = recipe.batch_size, "replicate" if recipe.extend_edges else "constant"
         at_once = size * max(1, _AUGMENTED_VALUES // (size * self.levels[0].numel()))
-        for chosen in order[: size * self.batch_count(recipe)].split(at_once):
+        for places in order[: size * self.batch_count(recipe)].split(at_once):
+            chosen = shown[places]
             inputs = self.inputs(self.levels[chosen], precision)
-            inputs = crop_and_flip(inputs, reach, offsets[chosen], flips[chosen], padding)
+            inputs = crop_and_flip(inputs, reach, offsets[places], flips[places], padding)
             if recipe.cutout_pixels:
                 inputs = cut_out(inputs, recipe.cutout_pixels, generator)
-            yield from zip(inputs.split(size), self.labels[chosen].split(size), strict=True)
+            parts = (each.split(size) for each in (inputs, self.labels[chosen], chosen))
+            yield from zip(*parts, strict=True)
 
 
 def crop_and_flip(

@@ -49,8 +49,11 @@ class Objective:
             layer.threshold_exponent = nn.Parameter(self._strength.clone())
         self.limit_potentials([])
 
-    def __call__(self, inputs: Any, labels: Tensor) -> Tensor:
-        """The penalty on hidden potentials is in the neurons' own backward pass."""
+    def __call__(self, inputs: Any, labels: Tensor) -> tuple[Tensor, Tensor]:
+        """The loss, and each sample's cross-entropy.
+
+        The penalty on hidden potentials is in the neurons' own backward pass.
+        """
         scores, activities = self._model.outcome(inputs)
         excess = functional.softshrink(scores, OUTPUT_LIMIT).square().sum(1).mean()
         error = functional.cross_entropy(
@@ -58,7 +61,8 @@ class Objective:
         )
         priced = zip(self._prices, activities, strict=True)
         energy = sum(price * activity() for price, activity in priced if price)
-        return error + RANGE_PENALTY / 2 * excess + self._strength * energy
+        loss = error + RANGE_PENALTY / 2 * excess + self._strength * energy
+        return loss, functional.cross_entropy(scores.detach(), labels, reduction="none")
 
     def ramp_sparsity(self, share_done: float) -> None:
         """From none to all of it, fastest at first (Zhu and Gupta 2017, arXiv 1710.01878)."""

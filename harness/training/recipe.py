@@ -42,6 +42,8 @@ class Recipe(Settings):
     """An image is mirrored in every second pass, not at random (Jordan 2024, arXiv 2404.00498)."""
     cutout_pixels: int = Field(default=0, ge=0)
     """The side of a square that is blanked in each image (DeVries and Taylor 2017)."""
+    repeat_hard: bool = False
+    """Between the first pass and the last, hard samples take the places of easy ones."""
     stretch: float | None = Field(default=None, ge=0, le=0.5)
     """The most by which a recording is played faster or slower, as a share of its speed."""
     thrift: Sparsity | None = None
@@ -91,6 +93,7 @@ RECIPES = {
         shift_pixels=2,
         extend_edges=True,
         alternate_flips=True,
+        repeat_hard=True,
     ),
     **{
         name: Recipe(

@@ -58,17 +58,22 @@ class Recordings:
         return recipe.passes * max(1, len(self) // recipe.batch_size)
 
     def shuffled(
-        self, recipe: Recipe, epoch: int, generator: torch.Generator, precision: torch.dtype
-    ) -> Iterator[tuple[Series, Tensor]]:
-        """One augmented epoch. A batch has similar lengths, so that little of it is padding."""
+        self,
+        recipe: Recipe,
+        shown: Tensor,
+        number: int,
+        generator: torch.Generator,
+        precision: torch.dtype,
+    ) -> Iterator[tuple[Series, Tensor, Tensor]]:
+        """As for images. A batch has similar lengths, so that little of it is padding."""
         size, batches = recipe.batch_size, self.epoch_steps(recipe) // recipe.passes
-        for _ in range(recipe.passes):
-            order = torch.randperm(len(self), generator=generator).numpy()[: batches * size]
-            pools = np.arange(len(order)) // (size * _SORTED_BATCHES)
-            order = order[np.lexsort((self.lengths[order], pools))]
-            for number in torch.randperm(batches, generator=generator).tolist():
-                chosen = order[number * size :][:size]
-                yield _augmented(self.series(chosen), recipe, generator), self.labels[chosen]
+        order = shown[torch.randperm(len(self), generator=generator)].numpy()[: batches * size]
+        pools = np.arange(len(order)) // (size * _SORTED_BATCHES)
+        order = order[np.lexsort((self.lengths[order], pools))]
+        for batch in torch.randperm(batches, generator=generator).tolist():
+            chosen = order[batch * size :][:size]
+            series = _augmented(self.series(chosen), recipe, generator)
+            yield series, self.labels[chosen], torch.from_numpy(chosen)
 
 
 def _augmented(series: Series, recipe: Recipe, generator: torch.Generator) -> Series:

@@ -1,7 +1,7 @@
 """The training loop. Each epoch depends only on the seed and the state before it."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import cycle, islice
@@ -69,6 +69,17 @@ def _check_cutout(side: int, training: Images | Recordings) -> None:
         raise InputError(f"--cutout would hide most of each image. Give it {most} at most.")
 
 
+def hard_ones_twice(errors: Tensor, generator: torch.Generator) -> Tensor:
+    """The samples of a pass: the hardest third twice, and a random half of the others once.
+
+    A sample that is already known teaches little (Qin et al. 2024, InfoBatch, arXiv 2303.04947).
+    """
+    third, shown = len(errors) // 3, torch.arange(len(errors))
+    hard, easy = errors.argsort(descending=True, stable=True).tensor_split([third])
+    shown[easy[torch.randperm(len(easy), generator=generator)[:third]]] = hard
+    return shown
+
+
 class Trainer:
     def __init__(
         self, graph: Graph, training: Images | Recordings, recipe: Recipe, seed: int
@@ -90,20 +101,29 @@ class Trainer:
         self.objective = Objective(self.model, recipe)
         self.optimiser = Optimiser(self.model, recipe, self.precision)
         self._loss_sum = torch.zeros((), device=training.device)
+        self._errors = torch.zeros(len(training), device=training.device)
         self._captured_limit: float | None = None
 
     def state(self) -> dict[str, Tensor]:
-        return {**self.model.state_dict(), **self.optimiser.state()}
+        errors = {"errors": self._errors} if self.recipe.repeat_hard else {}
+        return {**self.model.state_dict(), **self.optimiser.state(), **errors}
+
+    def batches(self, epoch: int) -> Iterator[tuple[Any, Tensor, Tensor]]:
+        """Inputs, labels, and the samples' numbers."""
+        recipe, generator = self.recipe, seeded(self.seed, epoch)
+        for number in range(epoch * recipe.passes, (epoch + 1) * recipe.passes):
+            shown = torch.arange(len(self.training))
+            if recipe.repeat_hard and 0 < number < recipe.epochs * recipe.passes - 1:
+                shown = hard_ones_twice(self._errors.cpu(), generator)
+            yield from self.training.shuffled(recipe, shown, number, generator, self.precision)
 
     def run_epoch(self, epoch: int, batch_limit: int | None = None) -> float:
         """Returns the mean loss. Epochs count from 0."""
-        generator = seeded(self.seed, epoch)
-        batches: Any = self.training.shuffled(self.recipe, epoch, generator, self.precision)
         steps = self.training.epoch_steps(self.recipe)
         # Finding the cutoffs takes a sort, so a long run does it only now and then.
         interval = min(max(steps * self.recipe.epochs // 50, 1), 32)
         self._loss_sum.zero_()
-        for index, batch in enumerate(islice(batches, batch_limit)):
+        for index, batch in enumerate(islice(self.batches(epoch), batch_limit)):
             epochs_done = epoch + index / steps
             if self.recipe.thrift and index % interval == 0:
                 self.objective.ramp_sparsity(epochs_done / self.recipe.epochs)
@@ -111,12 +131,14 @@ class Trainer:
             (self._replay if self._loss_sum.is_cuda else self._step)(*batch)
         return float(self._loss_sum) / min(steps, batch_limit or steps)
 
-    def _step(self, inputs: Tensor | Series, labels: Tensor) -> None:
-        loss = self.objective(inputs, labels)
+    def _step(self, inputs: Tensor | Series, labels: Tensor, numbers: Tensor) -> None:
+        loss, errors = self.objective(inputs, labels)
         loss.backward()
         self.optimiser.step()
         self.model.zero_grad()
         self._loss_sum += loss.detach()
+        if self.recipe.repeat_hard:  # A batch may hold a sample twice.
+            self._errors.scatter_reduce_(0, numbers, errors.float(), "amax", include_self=False)
 
     def _replay(self, *batch: Tensor) -> None:
         limit = self.objective.limit

@@ -233,11 +233,11 @@ def test_recordings_are_split_batched_and_set_aside(tmp_path):
     assert (len(data.training), len(data.validation), data.test_count) == (16, 2, 2)
     assert data.sha256 == load_recordings(labelled_events(20)).sha256
     unaugmented = changed(RECIPES["cpu"], batch_size=4, shift_pixels=0, flip=False)
-    shuffled = data.training.shuffled(unaugmented, torch.Generator(), torch.float32)
+    shuffled = data.training.shuffled(unaugmented, torch.arange(16), 0, torch.Generator(), None)
     seen = [
         (values[..., :length].numpy().astype(int).tobytes(), int(label))
         for part in (shuffled, data.validation.in_order(4))
-        for series, labels in part
+        for series, labels, *_ in part
         for values, length, label in zip(*series, labels, strict=True)
     ]
     save_samples(data.held_out_test, tmp_path / "test.h5")

@@ -103,6 +103,7 @@ def test_close_calls_tighten_the_range(job, data, tmp_path, monkeypatch):
     # Dim images and a low limit, so that the largest message is a hidden layer's and is penalised.
     dim = {part: replace(getattr(data, part), input_gain=64) for part in ("training", "validation")}
     monkeypatch.setattr(objective, "POTENTIAL_LIMIT", 1.5)
+    monkeypatch.setattr(arithmetic, "RANGE_PENALTY", 1.0)  # A few steps must show its effect.
 
     def largest_messages(close_call):
         monkeypatch.setattr(objective, "CLOSE_CALL", close_call)
@@ -152,11 +153,12 @@ def test_crops_shift_in_zeros_and_flips_mirror():
     ]
 
 
-def epoch_of(images, number, **changes):
+def epoch_of(images, number, shown=None, **changes):
     recipe = changed(RECIPES["cpu"], batch_size=4, **changes)
-    inputs, labels = map(
-        torch.cat, zip(*images.shuffled(recipe, number, seeded(number), torch.float32), strict=True)
-    )
+    shown = torch.arange(len(images)) if shown is None else shown
+    batches = images.shuffled(recipe, shown, number, seeded(number), torch.float32)
+    inputs, labels, numbers = map(torch.cat, zip(*batches, strict=True))
+    assert torch.equal(labels, images.labels[numbers])
     return inputs[labels.argsort()]
 
 
@@ -166,6 +168,23 @@ def test_the_cpu_recipe_mirrors_each_image_in_every_second_epoch():
     first, second, third = (epoch_of(images, number, shift_pixels=0) for number in range(3))
     assert torch.equal(first, second.flip(3)) and torch.equal(first, third)
     assert (first == images.inputs(levels)).flatten(1).all(1).sum() == 4
+    twice = epoch_of(images, 0, torch.tensor([0, 1, 2, 3, 4, 5, 6, 0]), shift_pixels=0)
+    assert torch.equal(twice[0], twice[1].flip(2))
+
+
+def test_the_hardest_third_is_shown_twice_except_in_the_first_and_last_epoch(job, data):
+    images = data.training.part(slice(192))
+    recipe = changed(RECIPES["cpu"], epochs=3)
+    run = trainer.Trainer(data.graph(job.spec), images, recipe, 0)
+
+    def showings(epoch):
+        return torch.cat([numbers for *_, numbers in run.batches(epoch)]).bincount(None, 192)
+
+    run.run_epoch(0)
+    errors, counts = run.state()["errors"], showings(1)
+    assert counts.bincount().tolist() == [64, 64, 64]
+    assert errors[counts == 2].min() >= errors[counts < 2].max() and errors.min() > 0
+    assert (showings(0) == 1).all() and (showings(2) == 1).all()
 
 
 def test_the_cpu_recipe_shifts_in_no_black():
