@@ -17,7 +17,8 @@ from torch import Tensor
 
 Rows = NDArray[Any]
 kernel: Callable[[Any], Any] = njit(cache=True, nogil=True, error_model="numpy")
-f32, u32 = np.float32, np.uint32
+f32 = np.float32
+u32 = np.uint32
 # The kernels use one thread. With more than these, PyTorch's own are as fast.
 MOST_THREADS = 4
 
