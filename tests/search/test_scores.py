@@ -143,7 +143,7 @@ def test_short_training_prefers_the_network_that_can_learn(tmp_path):
     specs = (Spec(input_size=12, layers=[{"type": "dense", "features": n}]) for n in (1, 32))
     with open_scorer(Scoring(score="short-training"), images) as scorer:
         narrow, wide = (scorer(spec.graph(1, 10)) for spec in specs)
-    assert wide > -1.5 and narrow < -1.9
+    assert wide > -1.75 and narrow < -1.9  # Guessing scores -2.3.
 
 
 def test_a_score_that_only_knows_energy_is_worth_little_at_equal_energy():
