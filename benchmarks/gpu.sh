@@ -3,8 +3,9 @@
 #
 #     benchmarks/gpu.sh [--rehearse] [tests] [model-a] [model-c] [shipped] [baselines] [tables]
 #
-# With no part named it runs all of them. A part stops after ten minutes, and the same command goes
-# on from there. Its work lies in searches/gpu, and what is to be committed in models/ and results/.
+# With no part named it runs all of them. A part stops after ten minutes, or PART_S seconds, and
+# the same command goes on from there. Its work lies in searches/gpu, and what is to be committed in
+# models/ and results/.
 # --rehearse runs the same steps on the CPU at a toy size, in a copy of the project in
 # searches/rehearsal. Delete that folder to rehearse afresh.
 set -euo pipefail
@@ -42,7 +43,7 @@ ship() {
     once "$2.estimate" measure profile "$2" --samples $samples
 }
 
-tests() { "$python" -m pytest -q -n 0 -m gpu tests/targets tests/training; }
+tests() { once tests "$python" -m pytest -q -n 0 -m gpu tests/targets tests/training; }
 
 model-a() {
     harness search --preset paper "${training[@]}" "${searching[@]}" --out $work/model-a
@@ -74,6 +75,7 @@ baselines() {
 }
 
 tables() {
+    sed -i "s/^target = .*/target = \"$(basename $board .toml)\"/" results/same-device.toml
     harness table
     harness plot
 }
@@ -95,8 +97,11 @@ done
 }
 mkdir -p $work
 for part in "$@"; do
-    timeout --foreground 590 benchmarks/gpu.sh --part "$part" || {
-        echo "'$part' did not finish. The same command goes on." >&2
+    # `timeout` ends the part's whole process group, which Ctrl-C no longer reaches by itself.
+    timeout "${PART_S:-590}" benchmarks/gpu.sh --part "$part" &
+    trap 'kill $!; wait' INT TERM
+    wait $! || {
+        [ $? != 124 ] || echo "'$part' has used its time. The same command goes on." >&2
         exit 1
     }
 done

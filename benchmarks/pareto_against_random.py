@@ -32,7 +32,7 @@ from harness.training.recipe import RECIPES
 from harness.training.spec_files import changed, read_toml
 
 IMAGES, JUDGED_IMAGES, EPOCHS, SEEDS, RANDOM_NETWORKS = 10_000, 5000, 8, range(3), 18
-BUDGETS = {"multiply-adds": 300, "az-nas": 300, "short-training": 100}
+BUDGETS = {"multiply-adds": 300, "random": 300, "az-nas": 300, "short-training": 100}
 CHANCE = 0.1
 
 
@@ -96,7 +96,8 @@ def main(name: str, processes: str = "1") -> None:
     every_j = [each.energy_j for trained in found.values() for each in trained]
     energies_j = np.geomspace(min(every_j), max(every_j), 1000)
     print(f"Energies from {min(every_j) * 1e3:.2f} to {max(every_j) * 1e3:.2f} mJ")
-    print("Score, seed, CPU s, area, best accuracy; random search's networks, area, best accuracy")
+    print("Area over all energies, area where both fronts offer a network, and best accuracy")
+    print("Score, seed, CPU s, its figures; random search's networks, its figures")
     for score, seed in product(BUDGETS, SEEDS):
         ours = found[seed, score]
         drawn = [found[seed, number][0] for number in range(RANDOM_NETWORKS)]
@@ -104,9 +105,12 @@ def main(name: str, processes: str = "1") -> None:
         # Random search may finish the network that it is on.
         count = int(np.searchsorted(spent_s, ours[0].cpu_s)) + 1
         assert count <= RANDOM_NETWORKS, "Raise RANDOM_NETWORKS."
+        sides = ours, drawn[:count]
+        shared_j = energies_j[energies_j >= max(min(t.energy_j for t in each) for each in sides)]
         figures = (
-            f"{area(each, energies_j):.1%} {max(t.accuracy for t in each):.1%}"
-            for each in (ours, drawn[:count])
+            f"{area(each, energies_j):.1%} {area(each, shared_j):.1%} "
+            f"{max(t.accuracy for t in each):.1%}"
+            for each in sides
         )
         print(f"{score:<15}{seed} {ours[0].cpu_s:4.0f} {next(figures)}; {count:2} {next(figures)}")
 

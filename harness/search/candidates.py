@@ -33,7 +33,7 @@ from harness.search.spaces.space import Cells
 from harness.store import save_record
 from harness.targets.simulated import SimulatedChip, chip_constants
 from harness.training.batches import Images
-from harness.training.data import TrainingData
+from harness.training.data import TrainingData, check_cutout
 from harness.training.job import TrainingJob, train
 from harness.training.recipe import Epoch
 from harness.training.spec_files import changed
@@ -54,6 +54,7 @@ class Search:
 
     def __post_init__(self) -> None:
         self.settings.space.check(self.data.channels, self.data.classes)
+        check_cutout(self.settings.recipe.cutout_pixels, self.data.training)
         limits = self.settings.limits
         if (self.settings.pareto or (limits and limits.needs_chip)) and not self.chip:
             raise InputError(

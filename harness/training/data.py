@@ -87,6 +87,13 @@ class TrainingData:
         return first.available or first.count
 
 
+def check_cutout(side: int, training: Images | Recordings) -> None:
+    if side and isinstance(training, Recordings):
+        raise InputError("--cutout is for still images, and this data is recordings. Leave it out.")
+    if side > (most := min(training.shape[1:]) * 3 // 4):
+        raise InputError(f"--cutout would hide most of each image. Give it {most} at most.")
+
+
 def save_samples(samples: Samples, path: Path) -> None:
     """Still images as an .npz, and recordings as HDF5."""
     assert samples.labels is not None

@@ -25,7 +25,7 @@ from harness.passes.balance_delays import balance_delays
 from harness.training.batches import Images
 from harness.training.checkpoint import Checkpoint
 from harness.training.cuda_graph import captured
-from harness.training.data import TrainingData
+from harness.training.data import TrainingData, check_cutout
 from harness.training.device import repeatable, training_precision
 from harness.training.objective import Model, Objective
 from harness.training.optimiser import Optimiser
@@ -62,13 +62,6 @@ def evaluate(network: Network, samples: Images | Recordings) -> tuple[float, flo
     return int((scores.argmax(1) == samples.labels).sum()) / len(samples), largest_message
 
 
-def _check_cutout(side: int, training: Images | Recordings) -> None:
-    if side and isinstance(training, Recordings):
-        raise InputError("--cutout is for still images, and this data is recordings. Leave it out.")
-    if side > (most := min(training.shape[1:]) * 3 // 4):
-        raise InputError(f"--cutout would hide most of each image. Give it {most} at most.")
-
-
 def hard_ones_twice(errors: Tensor, generator: torch.Generator) -> Tensor:
     """The samples of a pass: the hardest third twice, and a random half of the others once.
 
@@ -87,7 +80,7 @@ class Trainer:
         self.training, self.recipe, self.seed = training, recipe, seed
         self.precision = training_precision(training.device)
         self.model: Model
-        _check_cutout(recipe.cutout_pixels, training)
+        check_cutout(recipe.cutout_pixels, training)
         if isinstance(training, Images):
             self.model = FoldedNetwork(graph, seeded(seed)).to(training.device)
         elif graph.settles and recipe.thrift and recipe.thrift.learn_thresholds:
@@ -187,7 +180,10 @@ def train_graph(
             started_s = time.perf_counter()
             trainer.objective.limit_potentials([done.largest_message or 0 for done in history])
             loss = trainer.run_epoch(epoch - 1)
-            if not np.isfinite(loss):
+            # A compiled neuron takes a NaN for silence, so the loss alone may not show it.
+            if not (
+                np.isfinite(loss) and all(p.isfinite().all() for p in trainer.model.parameters())
+            ):
                 raise DivergedError(f"Training diverged in epoch {epoch}. Try another --seed.")
             accuracy = largest_message = None
             if recipe.validates_after(epoch):

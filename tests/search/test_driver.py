@@ -182,6 +182,11 @@ def test_a_candidate_that_diverges_does_not_end_the_search(cli, monkeypatch):
     assert result["winner"]["cells"] == result["candidates"][1]["cells"]
 
 
+def test_a_refused_cutout_leaves_the_folder_free(cli):
+    assert "at most" in cli(*SCORE, "--out", "free", "--cutout", 99).refusal
+    assert cli(*SCORE, "--out", "free", "--cutout", 2).status == 0
+
+
 def test_a_folder_takes_only_the_search_that_began_it(cli, tmp_path):
     search = [*SCORE, "--out", "old"]
     before = cli(*search, "--json").json

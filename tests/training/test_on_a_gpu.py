@@ -17,7 +17,7 @@ SPARSE = Sparsity(prune=0.5, synop_penalty=0.3, learn_thresholds=True)
 
 @pytest.fixture
 def on_gpu(data):
-    return data.to(torch.device("cuda"))
+    return data.to(torch.device("cuda", torch.cuda.device_count() - 1))  # Not the current one.
 
 
 @pytest.mark.parametrize(("preset", "sparsity"), [("paper", None), ("cpu", SPARSE)])

@@ -201,6 +201,17 @@ def test_cutout_fills_one_whole_square_with_the_mean_colour():
     assert torch.equal(cut[covered].view(200, 3, 25)[..., 0], images.mean((2, 3)))
 
 
+def test_a_hidden_weight_that_is_no_number_ends_the_run(job, data, tmp_path, monkeypatch):
+    def spoilt(self, epoch):
+        self.model.hidden[0].weights[0].data.view(-1)[0] = torch.nan
+        return run_epoch(self, epoch, batch_limit=1)
+
+    run_epoch = trainer.Trainer.run_epoch
+    monkeypatch.setattr(trainer.Trainer, "run_epoch", spoilt)
+    with pytest.raises(trainer.DivergedError, match="epoch 1"):
+        train(job, data, tmp_path / "model.net")
+
+
 def test_a_cutout_that_hides_the_image_is_refused(job, data):
     with pytest.raises(InputError, match="9 at most"):
         trainer.Trainer(

@@ -20,7 +20,8 @@ def short_training(graph: Graph, initialisation: Initialisation, inputs: Tensor)
     count = min(JUDGED_IMAGES, len(images) // 4)
     judged, seen = images.part(slice(count)), images.part(slice(count, count + STEPS * BATCH))
     passes = STEPS // max(1, len(seen) // BATCH)
-    changes = {"epochs": 1, "batch_size": BATCH, "passes": passes}
+    # The score is not told whether a mirror changes an image's class.
+    changes = {"epochs": 1, "batch_size": BATCH, "passes": passes, "flip": False}
     trainer = Trainer(
         graph, seen, RECIPES["cpu"].model_copy(update=changes), sum(initialisation.keys)
     )
