@@ -1,13 +1,18 @@
 import json
 import os
+from itertools import islice
 from pathlib import Path
+from statistics import median
 
 import pytest
 from scipy.stats import binom
 
 import harness
 from harness.search.results import SearchResult
+from harness.search.spaces.forecast import forecast_costs
+from harness.search.spaces.space import Space
 from harness.store import load_record
+from harness.targets.board_files.reading import find_board
 from harness.training.spec import Spec
 from harness.training.spec_files import read_toml
 from tests.support import ROOT
@@ -23,9 +28,10 @@ def record_of(name):
 @pytest.mark.parametrize(
     ("name", "spec_name", "search", "data", "least_accuracy"),
     [
-        ("model-a", "model-a", "model-a", "cifar10", 0.85),
+        ("model-a", "model-a", "model-a", "cifar10", 0.905),
+        ("model-a-best", "model-a-best", "model-a-best", "cifar10", 0.9142),
         ("model-b", "model-b", "model-b", "fashion-mnist", 0.93),
-        ("model-c", "model-a", "model-a", "fashion-mnist", 0.915),
+        ("model-c", "model-a", "model-a", "fashion-mnist", 0.9352),
         ("model-b-best", "model-b-best", "front", "fashion-mnist", 0.9377),
         ("model-b-lean", "model-b-lean", None, "fashion-mnist", 0.9377),
     ],
@@ -52,6 +58,20 @@ def test_the_lean_model_takes_a_third_of_model_bs_energy_on_one_chip():
     lean, usual = (record_of(name).metrics for name in ("model-b-lean", "model-b"))
     assert 3 * lean["energy_j"].value <= usual["energy_j"].value
     assert lean["chips"].value == 1
+
+
+def test_model_a_best_takes_a_third_of_a_median_published_networks_energy_on_one_chip():
+    space, board = read_toml(Space, "space"), find_board("loihi2")
+
+    def forecast_j(spec):
+        return forecast_costs(spec.graph(3, 10), board, input_activity=1)["energy_j"].value
+
+    median_j = median(forecast_j(space.spec(cells)) for cells in islice(space.sample(0), 1000))
+    best, model_a = (record_of(name).metrics for name in ("model-a-best", "model-a"))
+    # Long training leaves a network quieter than its forecast, as it did Model-A.
+    trained_share = model_a["energy_j"].value / forecast_j(read_toml(Spec, "model-a"))
+    assert 3 * best["energy_j"].value <= median_j * min(trained_share, 1)
+    assert best["chips"].value == 1
 
 
 def rerun(record, samples):

@@ -24,7 +24,6 @@ from tests.branching import residual_network
 from tests.conversion.cases import case_file
 from tests.layers import fed_by, with_weight
 from tests.meters.instruments import SmartPower3
-from tests.support import ROOT
 from tests.targets.support import (
     BRIEF,
     assert_nothing_left,
@@ -48,9 +47,11 @@ def lava(board, worker):
     return board("lava-sim", extends="lava-sim", worker=worker)
 
 
-def test_model_b_equals_lava_on_isolated_images(cli, lava):
-    found = cli("verify", ROOT / "models/model-b.net", "--target", lava, "--json").json
-    assert (found["difference"], found["samples"], len(found["layers"])) == (None, 3, 13)
+@pytest.mark.parametrize(("name", "layers"), [("model-b", 13), ("model-a-best", 10)])
+def test_a_shipped_model_equals_lava_on_isolated_images(cli, lava, name, layers):
+    bundled = ("--data", "fashion-mnist", "--fit", "pad")
+    found = cli("verify", name, *bundled, "--target", lava, "--json").json
+    assert (found["difference"], found["samples"], len(found["layers"])) == (None, 3, layers)
     assert found["nonzero_values"] > 10_000
 
 
