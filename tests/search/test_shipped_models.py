@@ -90,7 +90,10 @@ def values(metrics, *sources):
 @pytest.mark.parametrize("name", NAMES)
 def test_a_shipped_model_has_the_size_that_its_record_gives(name):
     counted = values(harness.inspect(name).metrics, "counted")
-    assert counted and counted.items() <= values(record_of(name).metrics, "counted").items()
+    stored = values(record_of(name).metrics, "counted")
+    for only_profiled in ("connection_sparsity", "footprint_bytes"):
+        stored.pop(only_profiled, None)
+    assert counted and counted == stored
 
 
 @pytest.mark.parametrize("name", NAMES)
