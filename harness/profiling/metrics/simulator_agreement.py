@@ -24,8 +24,8 @@ class Agreement:
         self._difference = self._magnitude = 0.0
 
     def checked(self, batches: Iterable[NDArray[Any]]) -> Iterator[NDArray[Any]]:
-        workload = self._session.workload
-        reference = simulated_answers(workload)
+        workload, is_on_gpu = self._session.workload, self._session.info.backend == "gpu"
+        reference = simulated_answers(workload, threads=None if is_on_gpu else 1)
         for batch in batches:
             for answer, expected in zip(batch, reference, strict=False):
                 self._samples += 1
