@@ -40,7 +40,8 @@ def print_search(result: SearchResult) -> None:
         columns.append(_validation_column(shown, settings.shortlist_epochs))
         columns += _metric_columns(shown, result.targets, energy_j="Energy", latency_s="Latency")
     elif forecasts := [c.forecast["energy_j"] for c in shown if c.forecast]:
-        columns.append(("Energy\nestimated", [figure_text("energy_j", j) for j in forecasts]))
+        energies = [figure_text("energy_j", forecast) for forecast in forecasts]
+        columns.append(("Energy, untrained\nestimated", energies))
     _print_columns(columns)
     if result.winner:
         _print_winner(result, result.winner)
@@ -98,7 +99,7 @@ def _print_winner(result: SearchResult, winner: Candidate) -> None:
     say(f"Winner: {result.folder}/{winner.network}", "bold")
     say(f"Layers: {spec_text(result.settings.space.spec(winner.cells))}")
     epochs = count_text(result.settings.recipe.epochs, "epoch")
-    say(f"Validation accuracy after {epochs}: {winner.validation_accuracy:.2%}")
+    say(f"Validation accuracy after {epochs}, simulated: {winner.validation_accuracy:.2%}")
     for target, metrics in (winner.metrics or {}).items():
         say()
         say(f"On the whole test set, for {target}:")

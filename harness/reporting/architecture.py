@@ -16,11 +16,14 @@ _TIMES = {1: "", 2: "two ", 3: "three ", 4: "four ", 5: "five ", 6: "six "}
 def spec_text(spec: Spec) -> str:
     """Such as `32 channels at stride 2: three 3x3, residual; dense 128`, without the readout."""
     stages: list[list[ConvSpec]] = []
-    for layer in spec.layers:
-        if isinstance(layer, ConvSpec):
-            if not stages or layer.stride > 1 or layer.channels != stages[-1][0].channels:
-                stages.append([])
-            stages[-1].append(layer)
+    convolutions = [layer for layer in spec.layers if isinstance(layer, ConvSpec)]
+    added = {layer.add for layer in convolutions if layer.add}
+    for before, layer in zip([None, *convolutions], convolutions, strict=False):
+        begins_skip = layer.name in added and not layer.add
+        is_alike = before and layer.stride == 1 and layer.channels == before.channels
+        if not is_alike or begins_skip or (before and before.add):
+            stages.append([])
+        stages[-1].append(layer)
     parts = [
         f"{spec.scaled(first.channels)} channels"
         + f" at stride {first.stride}" * (first.stride > 1)

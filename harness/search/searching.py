@@ -61,8 +61,7 @@ def _steps(driver: Driver, score_only: bool) -> dict[str, str]:
     settings = driver.search.settings
     scoring = (
         f"{settings.candidates:,} of {settings.space.size:,} networks at width "
-        f"{settings.space.width:.3g}, by {settings.scoring.score} over "
-        f"{count_text(settings.scoring.initialisations, 'initialisation')}, "
+        f"{settings.space.width:.3g}, by {settings.scoring.score}, "
         f"if they fit {' and '.join(driver.search.manifest.targets)}"
     )
     rungs = (f"{n} for {count_text(e, 'epoch')}" for n, e in settings.rungs(settings.candidates))

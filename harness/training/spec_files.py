@@ -1,5 +1,6 @@
 """Specs, search spaces and other settings: read from TOML, checked, changed and compared."""
 
+import re
 from collections.abc import Iterator, Mapping
 from itertools import islice
 from pathlib import Path
@@ -13,6 +14,9 @@ from harness.errors import InputError
 from harness.training.spec import Settings, Spec
 
 _TOO_LONG_TO_SHOW = ("layers", "cells")
+_SEARCHED_LAYER = re.compile("'type': '(searched|stage|choice)'")
+# Parts of a fault's place that its user never typed: our own sections, and a union's members.
+_NOT_TYPED = re.compile(r"recipe|thrift|bool|constrained-int|tuple\[.*")
 T = TypeVar("T")
 Model = TypeVar("Model", bound=Settings)
 
@@ -28,7 +32,8 @@ def validated(model: type[T], content: Mapping[str, Any], origin: str) -> T:
 
 
 def _describe(fault: Mapping[str, Any]) -> str:
-    place = " ".join(str(part + 1 if isinstance(part, int) else part) for part in fault["loc"])
+    parts = [str(part + 1 if isinstance(part, int) else part) for part in fault["loc"]]
+    place = " ".join([part for part in parts if not _NOT_TYPED.fullmatch(part)] or parts)
     if fault["type"] == "extra_forbidden":
         return f"{place} is not a known setting"
     if fault["type"] == "missing":
@@ -58,7 +63,7 @@ def _differences(
         if all(parts):
             yield from _differences(stored[key], now, "" if key == "settings" else f"{key} ")
         elif before != now and (any(parts) or key in _TOO_LONG_TO_SHOW or "sha256" in key):
-            yield f"the {key.removesuffix('_sha256')} changed"
+            yield f"the {key.removesuffix('_sha256').replace('thrift', 'sparsity')} changed"
         elif before != now:
             yield f"{prefix}{key} was {before} and is now {now}"
 
@@ -74,11 +79,11 @@ def read_toml(model: type[Model], source: str | Path | Model, models: Path | Non
         raise InputError(f"A {model.__name__} or a path is needed, not a {type(source).__name__}.")
     path = _locate(source, models or files.shipped("models"))
     content = files.read_toml(path, lower_case=True)  # As every key and value of the format is.
-    is_space = "cells" in content or "'type': 'choice'" in repr(content.get("layers"))
+    is_space = "cells" in content or _SEARCHED_LAYER.search(repr(content.get("layers")))
     if model is Spec and is_space:
         raise InputError(f"{path} is a search space. Pass it to `harness search --space`.")
     if model is not Spec and not is_space:
-        raise InputError(f"{path} has no `cells` or choices. Pass a spec to `harness train`.")
+        raise InputError(f"{path} has no searched layer. Pass a spec to `harness train`.")
     return validated(model, content, str(path))
 
 

@@ -70,7 +70,7 @@ def train(
     def report(epoch: Epoch) -> None:
         progress("Training", epoch.epoch, epochs)
         accuracy = epoch.validation_accuracy
-        validated = "" if accuracy is None else f"validation accuracy {accuracy:.2%}, "
+        validated = "" if accuracy is None else f"validation accuracy {accuracy:.2%} (simulated), "
         if notify:
             time = duration_text(epoch.duration_s)
             notify(f"Epoch {epoch.epoch}/{epochs}: loss {epoch.loss:.3f}, {validated}{time}")

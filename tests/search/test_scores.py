@@ -155,3 +155,5 @@ def test_a_score_that_only_knows_energy_is_worth_little_at_equal_energy():
     )
     assert blind.spearman.value > 0.8 and abs(blind.at_equal_energy.value) < 0.25
     assert seeing.spearman.value < 0.6 and seeing.at_equal_energy.low > 0.8
+    few = score_quality("", np.c_[noise, accuracy, energy][:9].tolist(), 5)
+    assert few.spearman and not few.at_equal_energy

@@ -3,6 +3,7 @@ from itertools import islice, product
 import pytest
 
 from harness.errors import InputError
+from harness.reporting.architecture import spec_text
 from harness.search.spaces.space import CellSpec, Space
 from harness.training.spec_files import changed, read_toml
 
@@ -65,3 +66,36 @@ def test_a_stage_chooses_its_stride_and_a_skip_and_holds_each_network_once():
         assert space.build(lambda question, _, cells=cells: space.answers(cells)[question]) == cells
     last = space.spec(found["8:1,1,1/2+"]).graph(1, 10).layers[3]
     assert (last.shape, [c.source for c in last.connections]) == ((8, 16, 16), [2, 1])
+
+
+def stages_file(tmp_path, stage, cells="cells = [{ kernel = 3 }]"):
+    path = tmp_path / "stages.toml"
+    path.write_text(f'{cells}\nlayers = [{{ type = "stage", {stage} }}]')
+    return path
+
+
+def test_a_stage_takes_a_number_in_place_of_a_list_of_one(tmp_path):
+    plain = read_toml(Space, stages_file(tmp_path, "channels = 16, depths = 3"))
+    assert plain == read_toml(Space, stages_file(tmp_path, "channels = [16], depths = [3]"))
+
+
+@pytest.mark.parametrize(
+    ("parts", "cause"),
+    [
+        (["channels = [8, 16]", ""], "add a line such as cells"),
+        (["channels = 8, depths = [1, 2], residual = [false, true]"], "needs three layers"),
+        (["channels = 8, stride = []"], r"layers 1 stage stride is \[\]"),
+    ],
+)
+def test_a_faulty_stage_is_refused_in_its_own_words(tmp_path, parts, cause):
+    with pytest.raises(InputError, match=cause):
+        read_toml(Space, stages_file(tmp_path, *parts)).check(1, 10)
+
+
+def test_a_residual_stage_is_described_apart_from_its_like_neighbours():
+    plain = {"type": "stage", "channels": 8}
+    space = Space(
+        cells=[{"kernel": 3}], layers=[plain, plain | {"depths": 3, "residual": True}] * 2
+    )
+    stages = spec_text(space.spec(next(space.sample(0)))).replace("\u00d7", "x").split("; ")
+    assert stages == ["8 channels: 3x3", "8 channels: three 3x3, residual"] * 2

@@ -34,7 +34,7 @@ def score_charts(folder: Path) -> Iterator[Chart]:
     first = min(trained)
     caption = (
         f"{len(trained):,} of {len(search.candidates):,} scored networks, each trained once for "
-        f"{count_text(trained[first].epochs or 0, 'epoch')}."
+        f"{count_text(trained[first].epochs or 0, 'epoch')}; accuracy is simulated."
         f"{' Bars are 95% intervals.' * (accuracies[first].low is not None)} "
         f"{_correlation_text(list(trained), [each.value for each in accuracies.values()])}"
     )
@@ -87,9 +87,9 @@ def study_chart(folder: Path) -> Chart:
         file_name(search_name(folder), "study"),
         f"Scores against accuracy: {study.data}",
         f"{len(trained):,} networks, each trained for {count_text(epochs, 'epoch')}; "
-        "accuracy is simulated. Bars are 95% bootstrap intervals. The ceiling is the correlation "
-        f"between two seeds, over the {study.repeated:,} networks that were trained twice."
-        + " The one at equal energy is the partial correlation given energy."
+        "accuracy is simulated. Bars and shading are 95% bootstrap intervals. The ceiling is the "
+        f"correlation between two seeds, over the {study.repeated:,} networks trained twice."
+        + " The one at equal energy is the partial correlation given estimated energy."
         * bool(partials),
         partial(_draw_study, correlations, partials, study.ceiling, rankings),
     )

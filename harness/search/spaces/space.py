@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import islice, product
 from typing import Annotated, Literal
 
-from pydantic import Field, StrictBool
+from pydantic import BeforeValidator, Field, StrictBool
 
 from harness.errors import InputError
 from harness.training.spec import (
@@ -31,6 +31,7 @@ Choose = Callable[[str, Sequence[int]], int]
 Depth = Annotated[int, Field(strict=True, ge=1, le=16)]
 SHORTEST_RESIDUAL_STAGE = 3
 CellNumber = Annotated[int, Field(strict=True, ge=1)]
+_ONE_OR_MORE = BeforeValidator(lambda given: [given] if isinstance(given, int) else given)
 
 
 class CellSpec(Settings):
@@ -58,8 +59,8 @@ class StageSpec(Settings):
     """Searched layers that also choose their number and their one width. The first has `stride`."""
 
     type: Literal["stage"] = "stage"
-    channels: tuple[Channels, ...] = Field(min_length=1, max_length=32)
-    depths: tuple[Depth, ...] = Field(default=(1,), min_length=1)
+    channels: Annotated[tuple[Channels, ...], Field(min_length=1, max_length=32), _ONE_OR_MORE]
+    depths: Annotated[tuple[Depth, ...], Field(min_length=1), _ONE_OR_MORE] = (1,)
     stride: Stride | Annotated[tuple[Stride, ...], Field(min_length=1)] = 1
     cells: tuple[CellNumber, ...] | None = Field(default=None, min_length=1)
     """Those of the space's cells that it may take. By default, all."""
@@ -136,7 +137,15 @@ class Space(SharedSettings):
             )
         choices = [layer for layer in self.layers if isinstance(layer, ChoiceSpec)]
         if not self.cells and (self.stages or len(self.searched_layers) > len(choices)):
-            raise InputError("The space's searched layers and stages need `cells`. Add them.")
+            raise InputError(
+                "The space's searched layers and stages need `cells`. Above `layers`, add a line "
+                "such as cells = [{ kernel = 3 }]."
+            )
+        if any(
+            1 in stage.options("residual") and max(stage.depths) < SHORTEST_RESIDUAL_STAGE
+            for stage in self.stages
+        ):
+            raise InputError("A residual stage needs three layers or more. Add 3 to its `depths`.")
         if any(len(set(choice.options)) < len(choice.options) for choice in choices):
             raise InputError("A choice has the same option twice. Remove one.")
         if sum(max(stage.depths) - 1 for stage in self.stages) + len(self.layers) > 200:

@@ -13,6 +13,8 @@ from harness.search.results import Candidate, Correlation, ScoreQuality
 
 RESAMPLES = 2000
 FEWEST_PAIRS = 4
+# With fewer, many resamples have no partial correlation, and the rest give too narrow an interval.
+FEWEST_AT_EQUAL_ENERGY = 10
 Rows = Sequence[Sequence[float]]
 
 
@@ -71,10 +73,11 @@ def expected_best(accuracies: Sequence[float], k: int) -> float:
 def score_quality(score: str, rows: Rows, k: int) -> ScoreQuality:
     """Each row has a network's score, its accuracy and, on a chip, its energy."""
     top = sorted(rows, key=lambda row: -row[0])[:k]
+    costed = [row for row in rows if len(row) == 3]
     return ScoreQuality(
         score=score,
         networks=len(rows),
         spearman=correlation([row[:2] for row in rows]),
-        at_equal_energy=correlation([row for row in rows if len(row) == 3]),
+        at_equal_energy=correlation(costed) if len(costed) >= FEWEST_AT_EQUAL_ENERGY else None,
         best_of_top_k=max((row[1] for row in top), default=None),
     )
