@@ -39,7 +39,7 @@ PRESETS = {
     "sound": Preset(width=1, top_k=6, shortlist_epochs=3, first_rung=(16, 2)),
     "events": Preset(width=1, top_k=4, shortlist_epochs=2, first_rung=(12, 1)),
 }
-# The one that ranked best in the study of docs/scores.md.
+# The one that beat random search most steadily: see docs/energy.md.
 PARETO_SCORE = "multiply-adds"
 TODAY = Defaults(
     presets=PRESETS, recipes=RECIPES, pareto_score=PARETO_SCORE, models=shipped("models")
