@@ -42,6 +42,15 @@ def test_the_committed_records_are_of_the_shipped_networks():
         assert read_net(ROOT / "models" / file).sha256 == sha256, "see docs/tables.md to measure"
 
 
+def test_the_committed_gpu_records_repeat_within_five_percent():
+    records = list(map(load_record, (ROOT / "results/records").glob("*.gpu.*.json")))
+    assert records
+    for record in records:
+        energy = record.metrics["energy_j"]
+        assert len(record.raw["meter"]["windows"]) == 5
+        assert 0.95 * energy.value <= energy.low <= energy.high <= 1.05 * energy.value
+
+
 def test_check_names_a_stale_table_and_leaves_it(cli, clone):
     assert cli("table", "--check").status == 0
     published = Path("results/published.csv")

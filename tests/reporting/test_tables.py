@@ -336,7 +336,7 @@ def test_a_papers_table_has_three_notes_and_keeps_its_conditions_in_comments(cli
     printed = [line for line in lines if not line.startswith("%")]
     assert sum(line.endswith(r"\par") for line in printed) == 1 + 3
     assert "RTX 2080 (rows 1--8); Loihi (row 9);" in printed[-2]
-    for condition in ("No record has", "not on a chip"):
+    for condition in ("NVML", "not on a chip"):
         assert condition in "".join(lines) and condition not in "".join(printed)
         assert condition in cli("table", "table3").out
     assert "In Lava, multiply" not in "".join(lines)
