@@ -51,6 +51,15 @@ def test_the_committed_gpu_records_repeat_within_five_percent():
         assert 0.95 * energy.value <= energy.low <= energy.high <= 1.05 * energy.value
 
 
+def test_a_missing_record_is_told_in_comments_and_not_in_the_paper(cli, clone):
+    for path in Path("results/records").glob("model-a.gpu.*"):
+        path.unlink()
+    lines = cli("table", "table3", "--format", "latex").out.splitlines()
+    told = [line for line in lines if "No record has" in line]
+    assert told and all(line.startswith("%") for line in told)
+    assert "No record has" in cli("table", "table3").out
+
+
 def test_check_names_a_stale_table_and_leaves_it(cli, clone):
     assert cli("table", "--check").status == 0
     published = Path("results/published.csv")
