@@ -2,7 +2,6 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -10,8 +9,10 @@ from torch.nn import functional
 from harness.fixed_point import TRAINED_WEIGHT_LIMIT, UNIT
 from harness.graph import Conv, Synapse
 from harness.graph.routing import convolved
-from harness.nn import cpu_kernels
-from harness.nn.cpu_kernels import rows
+from harness.nn.cpu.convolution import TiledConvolution, can_tile
+from harness.nn.cpu.neurons import CompiledNeurons, Limits
+from harness.nn.cpu.threads import suit
+from harness.nn.cpu.vector_loops import LANES
 
 MESSAGE_UNIT = UNIT * UNIT
 RANGE_PENALTY = 0.03
@@ -35,6 +36,18 @@ def weigh(synapse: Synapse, values: Tensor, weight: Tensor, bias: Tensor | None 
     if not isinstance(synapse, Conv):
         return functional.linear(values.flatten(1), weight, bias)
     return convolved(synapse, values, weight, bias)
+
+
+def weigh_roughly(synapse: Synapse, values: Tensor, weight: Tensor) -> Tensor:
+    """The fastest way, for training, whose sums need not be exact."""
+    is_narrow = isinstance(synapse, Conv) and synapse.groups == 1 and weight.shape[1] < LANES
+    if is_narrow and (weight.is_cuda or (weight.dtype == torch.float32 and suit(weight))):
+        # The fast kernels of both devices take channels eight at a time.
+        spare = 0, 0, 0, 0, 0, LANES - weight.shape[1]
+        values, weight = (channels_last(functional.pad(v, spare)) for v in (values, weight))
+    if can_tile(synapse, weight):
+        return TiledConvolution.apply(values, weight, synapse)
+    return weigh(synapse, values, weight)
 
 
 class Rest(NamedTuple):
@@ -64,32 +77,25 @@ class SigmaDeltaStep(torch.autograd.Function):
     """The sum of all that sigma-delta neurons have sent, once a held image has reached them.
 
     They start from `rest`, or without one from zero state, as in SLAYER. In training, which gives
-    a `limit`, rest is their answer to the batch's first image, a blank one.
+    `limits`, rest is their answer to the batch's first image, a blank one.
 
     The backward pass is SLAYER's: straight through the threshold and the floor, masked by ReLU.
-    It adds the gradient of a quadratic penalty on potentials beyond `limit`, or on the other
-    side beyond `negative_limit` if that is given. The chip's ReLU has no cap, so
-    clipping them would train a network that it cannot run.
+    It adds the gradient of a quadratic penalty on potentials beyond the limits. The chip's ReLU has
+    no cap, so clipping them would train a network that it cannot run.
     """
 
     @staticmethod
     def forward(
         ctx: Any,
         potential: Tensor,
-        level: Tensor | float,
+        threshold: Tensor | float,
         rest: Rest | None,
-        limit: float | None,
-        negative_limit: float | None = None,
+        limits: Limits | None,
     ) -> Tensor:
         ctx.save_for_backward(potential)
-        threshold = (level * UNIT).round() / UNIT if isinstance(level, Tensor) else level
-        ctx.limit, ctx.threshold, ctx.negative_limit = limit, threshold, negative_limit or limit
-        if limit is not None and cpu_kernels.suit(potential):
-            sent = channels_last(torch.empty_like(potential))
-            cpu_kernels.send(rows(potential), np.float32(threshold), rows(sent))
-            return sent
+        ctx.limits, ctx.threshold = limits, threshold
         activation = potential.relu()
-        if limit is not None:  # The floor is finer than bfloat16.
+        if limits:  # The floor is finer than bfloat16.
             blank = reaching(activation[:1], threshold)
             return reaching(activation.sub_(blank), threshold).add_(blank)
         if rest is None:
@@ -103,13 +109,18 @@ class SigmaDeltaStep(torch.autograd.Function):
         if ctx.needs_input_grad[1]:  # A higher one silences the neurons that are just around it.
             is_near = (potential - ctx.threshold).abs_() < ctx.threshold / 2
             of_threshold = -(gradient * is_near).sum(dtype=torch.float32)
-        penalty = RANGE_PENALTY / len(potential)
-        if ctx.limit is not None and cpu_kernels.suit(potential):
-            passed = channels_last(torch.empty_like(potential))
-            constants = np.array([-ctx.negative_limit, ctx.limit, penalty], np.float32)
-            cpu_kernels.pass_back(rows(gradient), rows(potential), *constants, rows(passed))
-            return passed, of_threshold, None, None, None
         passed = torch.ops.aten.threshold_backward(channels_last(gradient), potential, 0)
-        if ctx.limit is not None:
-            passed.add_(potential - potential.clamp(-ctx.negative_limit, ctx.limit), alpha=penalty)
-        return passed, of_threshold, None, None, None
+        if ctx.limits:
+            lowest, highest, penalty = ctx.limits
+            passed.add_(potential - potential.clamp(lowest, highest), alpha=penalty)
+        return passed, of_threshold, None, None
+
+
+def limits_of(potential: Tensor, lowest: float, highest: float) -> Limits:
+    return Limits(lowest, highest, RANGE_PENALTY / len(potential))
+
+
+def sent_in_training(potential: Tensor, threshold: Tensor | float, limits: Limits) -> Tensor:
+    if suit(potential):
+        return CompiledNeurons.apply(potential, threshold, limits)[0]
+    return SigmaDeltaStep.apply(potential, threshold, None, limits)

@@ -5,17 +5,29 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from harness.fixed_point import TRAINED_WEIGHT_LIMIT, UNIT, IntArray
 from harness.graph import Connection, Graph, Layer, Network
 from harness.neurons import SigmaDelta
-from harness.nn.arithmetic import channels_last, quantise
-from harness.nn.batch_norm import EPSILON, batch_norm
+from harness.nn.arithmetic import (
+    SigmaDeltaStep,
+    channels_last,
+    limits_of,
+    message,
+    quantise,
+    weigh_roughly,
+)
+from harness.nn.cpu.convolution import can_tile
+from harness.nn.cpu.neurons import CompiledNeurons, Statistics
+from harness.nn.cpu.threads import suit
 from harness.nn.one_step import OneStepNetwork, Population, Trace, threshold_of, weighted
 
+EPSILON = 1e-5
 INITIAL_GAIN = 0.6
 SMALLEST_GAIN = 0.05
 SPREAD_MOMENTUM = 0.1
@@ -62,6 +74,12 @@ def _ones(skip: Connection) -> Tensor:
     return torch.ones(skip.synapse.weight.shape[0], 1, 1, 1)
 
 
+class Response(NamedTuple):
+    sent: Tensor
+    means: Callable[[], Tensor]
+    """A way to find each channel's."""
+
+
 class FoldedLayer(RoundedLayer):
     """Convolves with the very integers that are exported, then normalises by the batch.
 
@@ -79,7 +97,7 @@ class FoldedLayer(RoundedLayer):
 
     def __init__(self, layer: Layer, generator: torch.Generator) -> None:
         super().__init__(layer, generator, math.sqrt(2))
-        channels = layer.shape[0]
+        channels, self.limit = layer.shape[0], math.inf
         self.gain = nn.Parameter(torch.full((channels,), INITIAL_GAIN))
         self.shift = nn.Parameter(torch.zeros(channels))
         self.register_buffer("spread", torch.ones(channels))
@@ -92,19 +110,18 @@ class FoldedLayer(RoundedLayer):
         assert self.threshold is not None
         if self.threshold_exponent is None:
             return self.threshold
-        return (self.threshold * self.threshold_exponent.exp()).clamp(min=1 / UNIT)
+        wanted = (self.threshold * self.threshold_exponent.exp()).clamp(min=1 / UNIT)
+        return (wanted.detach() * UNIT).round() / UNIT + (wanted - wanted.detach())
 
     def wanted_spread(self) -> Tensor:
         return self.gain.abs().clamp(min=SMALLEST_GAIN)
 
-    def activity(self, sent: Tensor) -> Tensor:
+    def activity(self, means: Tensor) -> Tensor:
         """A smooth stand-in for the share of neurons that send: their mean value, in spreads.
 
         Without the division, a layer would lower it by shrinking, and send as often as before.
         """
-        # In the order of memory, channels last, the sum and its gradient are several times faster.
-        by_neuron = sent.movedim(1, -1).flatten(1).sum(0).float() / len(sent)
-        return (by_neuron.view(-1, len(self.gain)).mean(0) / self.wanted_spread()).mean()
+        return (means / self.wanted_spread()).mean()
 
     def _reachable_spread(self) -> Tensor:
         """The wanted spread, or less where the largest weight would not fit."""
@@ -125,15 +142,50 @@ class FoldedLayer(RoundedLayer):
     def weighted_sums(
         self, received: Sequence[tuple[Connection, Tensor]], weights: Sequence[Tensor] = ()
     ) -> Tensor:
-        spread, precision = self._reachable_spread(), received[0][1].dtype
-        scale = spread.detach() / self.spread
-        rounded = [weight.to(precision) for weight in self.rounded_weights(scale)]
-        sums = super().weighted_sums(received, rounded)
-        potential = batch_norm(sums, self.batch_mean, self.batch_variance, spread, self.shift)
-        if self.training:
-            seen = (self.batch_variance + EPSILON).sqrt_().div_(scale)
-            self.spread.lerp_(seen, SPREAD_MOMENTUM).clamp_(min=EPSILON)
+        spread = self._reachable_spread()
+        sums = super().weighted_sums(received, self._weights_for(spread, received[0][1].dtype))
+        return self._normalised(sums, spread)
+
+    def respond(self, received: Sequence[Tensor]) -> Response:
+        """As `forward` and `send`, but faster, and from the rest that the first image gives."""
+        spread, (skips, others) = self._reachable_spread(), self.skips_and_others(received)
+        weights = self._weights_for(spread, others[0][1].dtype)
+        first, *parts = (
+            weigh_roughly(connection.synapse, values, weight)
+            for (connection, values), weight in zip(others, weights, strict=True)
+        )
+        sums, limits = sum(parts, first), limits_of(first, -self.limit, self.limit)
+        if not suit(sums):
+            potential = sum(skips, self._normalised(sums, spread))
+            sent = SigmaDeltaStep.apply(potential, self.level(), None, limits)
+            return Response(sent, partial(_channel_means, sent))
+        skip = sum(skips[1:], skips[0]) if skips else None
+        statistics = Statistics(self.batch_mean, self.batch_variance, EPSILON)
+        sent, means = CompiledNeurons.apply(
+            sums, self.level(), limits, skip, spread, self.shift, statistics
+        )
+        self._follow_spread(spread)
+        return Response(sent, lambda: means)
+
+    def _weights_for(self, spread: Tensor, precision: torch.dtype) -> list[Tensor]:
+        return [w.to(precision) for w in self.rounded_weights(spread.detach() / self.spread)]
+
+    def _normalised(self, sums: Tensor, spread: Tensor) -> Tensor:
+        statistics = self.batch_mean, self.batch_variance
+        potential = functional.batch_norm(sums, *statistics, spread, self.shift, True, 1.0, EPSILON)
+        self._follow_spread(spread)
         return potential
+
+    def _follow_spread(self, wanted: Tensor) -> None:
+        if self.training:
+            seen = (self.batch_variance + EPSILON).sqrt_().div_(wanted.detach() / self.spread)
+            self.spread.lerp_(seen, SPREAD_MOMENTUM).clamp_(min=EPSILON)
+
+
+def _channel_means(sent: Tensor) -> Tensor:
+    # In the order of memory, channels last, the sum and its gradient are several times faster.
+    by_neuron = sent.movedim(1, -1).flatten(1).sum(0).float() / len(sent)
+    return by_neuron.view(-1, sent.shape[1]).mean(0)
 
 
 class FoldedNetwork(OneStepNetwork):
@@ -148,17 +200,32 @@ class FoldedNetwork(OneStepNetwork):
         # Checkpoints store the tensors under these two names.
         self.body, self.output_weight = nn.ModuleList(hidden), output.weights[0]
 
+    def is_tiled(self, precision: torch.dtype) -> bool:
+        """Whether the compiled convolutions do most of its work."""
+        tiled = (
+            layer.layer.neurons * connection.synapse.fan_in
+            for layer in self.hidden
+            for connection, weight in zip(weighted(layer.layer), layer.weights, strict=True)
+            if can_tile(connection.synapse, weight.to(precision))
+        )
+        return 2 * sum(tiled) > self.graph.multiply_adds
+
     def trace(self, inputs: Tensor) -> Trace:
         return super().trace(with_blank(inputs))
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return self.trace(inputs).potentials[-1][1:]
+        return self.outcome(inputs)[0]
 
     def outcome(self, inputs: Tensor) -> tuple[Tensor, Sequence[Callable[[], Tensor]]]:
         """The scores, and a way to find each hidden layer's activity."""
-        messages, potentials = self.trace(inputs)
-        pairs = zip(self.hidden, messages[1:], strict=True)
-        return potentials[-1][1:], [partial(layer.activity, sent) for layer, sent in pairs]
+        messages = [channels_last(message(with_blank(inputs), self.input_threshold))]
+        activities = []
+        for layer in self.hidden:
+            sent, means = layer.respond([messages[c.source + 1] for c in layer.layer.connections])
+            messages.append(sent)
+            activities.append(lambda layer=layer, means=means: layer.activity(means()))
+        last = self.populations[-1]
+        return last([messages[c.source + 1] for c in last.layer.connections])[1:], activities
 
     def export(self, batches: Sequence[Tensor], input_gain: int) -> Network:
         """The integer network, scaled on `batches`. Its biases are yet to be `centred`.

@@ -47,19 +47,21 @@ class Population(nn.Module):
         self.layer, self.weights, self.bias = layer, list(weights), bias
         self.threshold = threshold_of(layer)
         self.rest: Rest | None = None
-        self.limit: float | None = None
-
-    def level(self) -> Tensor | float | None:
-        """The threshold, before it is rounded to the chip's integers."""
-        return self.threshold
 
     def forward(self, received: Sequence[Tensor]) -> Tensor:
         """The potentials, from what has arrived over each connection."""
-        pairs = list(zip(self.layer.connections, received, strict=True))
-        parts = [skipped(c, values) for c, values in pairs if c.synapse.kind == "identity"]
-        if others := [(c, values) for c, values in pairs if c.synapse.kind != "identity"]:
+        parts, others = self.skips_and_others(received)
+        if others:
             parts.append(self.weighted_sums(others))
         return sum(parts[1:], parts[0])
+
+    def skips_and_others(
+        self, received: Sequence[Tensor]
+    ) -> tuple[list[Tensor], list[tuple[Connection, Tensor]]]:
+        """What identity skips add, and what is yet to be weighed."""
+        pairs = list(zip(self.layer.connections, received, strict=True))
+        skips = [skipped(c, values) for c, values in pairs if c.synapse.kind == "identity"]
+        return skips, [(c, values) for c, values in pairs if c.synapse.kind != "identity"]
 
     def weighted_sums(
         self, received: Sequence[tuple[Connection, Tensor]], weights: Sequence[Tensor] = ()
@@ -73,10 +75,9 @@ class Population(nn.Module):
         return sum(others, first)
 
     def send(self, potential: Tensor) -> Tensor:
-        level = self.level()
-        if level is None:
+        if self.threshold is None:
             return potential
-        return SigmaDeltaStep.apply(potential, level, self.rest, self.limit)
+        return SigmaDeltaStep.apply(potential, self.threshold, self.rest, None)
 
     def settle(self, histories: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
         """Find its rest, given what each source has sent in all before each step of the start-up.

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from harness.neurons.programs.machine_code import MachineCode, take_step
-from harness.nn.cpu_kernels import kernel
+from harness.nn.cpu.threads import kernel
 
 Integers = NDArray[np.int32]
 Series = NDArray[np.float32]

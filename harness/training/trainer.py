@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from itertools import cycle, islice
 from typing import Any
@@ -17,6 +18,7 @@ from harness.errors import InputError, RunError
 from harness.graph import Graph, Network
 from harness.graph.schedule import plan_schedule
 from harness.nn.channel_means import centred
+from harness.nn.cpu.threads import own_threads
 from harness.nn.folded_batch_norm import FoldedNetwork, with_blank
 from harness.nn.one_step import SettledNetwork
 from harness.nn.temporal.steps import IntegerNetwork
@@ -90,6 +92,10 @@ class SpecTrainer(Trainer):
                 graph, seeded(seed), first, per_channel_decays=recipe.per_channel_decays
             )
         super().__init__(model, Objective(model, recipe), training, recipe, seed)
+
+    def threads(self) -> AbstractContextManager[None]:
+        is_tiled = isinstance(self.model, FoldedNetwork) and self.model.is_tiled(self.precision)
+        return own_threads() if is_tiled else nullcontext()
 
     def export(self) -> Network:
         if isinstance(self.model, TemporalNetwork):  # Its synapses took their step in training.

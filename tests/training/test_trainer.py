@@ -9,7 +9,7 @@ from harness.compiler.workload_setup import make_workload
 from harness.datasets import WorkloadOptions
 from harness.errors import InputError
 from harness.nn import arithmetic, folded_batch_norm
-from harness.nn.arithmetic import SigmaDeltaStep, message
+from harness.nn.arithmetic import SigmaDeltaStep, limits_of, message
 from harness.nn.folded_batch_norm import with_blank
 from harness.nn.one_step import SettledNetwork, weighted
 from harness.nn.trainer import loop
@@ -83,7 +83,8 @@ def test_training_neurons_at_zero_rest_are_slayers_but_for_the_floor():
     potential = torch.randn(9, 50, generator=seeded(0)).clamp(-3, 3)
     potential[0] = 0
     potential.requires_grad_()
-    ours, slayers = (SigmaDeltaStep.apply(potential, 6 / 64, None, limit) for limit in (4, None))
+    ours = SigmaDeltaStep.apply(potential, 6 / 64, None, limits_of(potential, -4, 4))
+    slayers = SigmaDeltaStep.apply(potential, 6 / 64, None, None)
     torch.testing.assert_close(ours, slayers, atol=2**-12, rtol=0)
     gradients = [torch.autograd.grad(output.sum(), potential)[0] for output in (ours, slayers)]
     assert torch.equal(*gradients)

@@ -1,6 +1,7 @@
 """The training loop, by epochs or until its caller says that it is over."""
 
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from itertools import count, islice
 from typing import Any, Protocol
@@ -66,7 +67,7 @@ class Trainer:
         self.training, self.recipe, self.seed = training, recipe, seed
         self.precision = training_precision(training.device)
         matrices = [weight for layer in model.hidden for weight in layer.weights]
-        self.optimiser = Optimiser(model, matrices, recipe, self.precision)
+        self.optimiser = Optimiser(model, matrices, recipe)
         self._loss_sum = torch.zeros((), device=training.device)
         self._errors = torch.zeros(len(training), device=training.device)
         self._captured_limit: float | None = None
@@ -74,6 +75,10 @@ class Trainer:
     def state(self) -> dict[str, Tensor]:
         errors = {"errors": self._errors} if self.recipe.repeat_hard else {}
         return {**self.model.state_dict(), **self.optimiser.state(), **errors}
+
+    def threads(self) -> AbstractContextManager[None]:
+        """Which an epoch runs on. By default, PyTorch's."""
+        return nullcontext()
 
     def batches(self, epoch: int) -> Iterator[tuple[Any, Tensor, Tensor]]:
         """Inputs, labels, and the samples' numbers."""
@@ -90,12 +95,13 @@ class Trainer:
         # Finding the cutoffs takes a sort, so a long run does it only now and then.
         interval = min(max(steps * self.recipe.epochs // 50, 1), 32)
         self._loss_sum.zero_()
-        for index, batch in enumerate(islice(self.batches(epoch), batch_limit)):
-            epochs_done = epoch + index / steps
-            if self.recipe.thrift and index % interval == 0:
-                self.objective.ramp_sparsity(epochs_done / self.recipe.epochs)
-            self.optimiser.set_rates(epochs_done)
-            (self._replay if self._loss_sum.is_cuda else self._step)(*batch)
+        with self.threads():
+            for index, batch in enumerate(islice(self.batches(epoch), batch_limit)):
+                epochs_done = epoch + index / steps
+                if self.recipe.thrift and index % interval == 0:
+                    self.objective.ramp_sparsity(epochs_done / self.recipe.epochs)
+                self.optimiser.set_rates(epochs_done)
+                (self._replay if self._loss_sum.is_cuda else self._step)(*batch)
         return float(self._loss_sum) / min(steps, batch_limit or steps)
 
     def run_until(self, share_done: Callable[[int], float]) -> None:

@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
+from harness.nn.cpu.threads import mapped
 from harness.nn.trainer.recipe import Recipe
 
 MUON_MOMENTUM = 0.9
@@ -14,16 +15,25 @@ _LARGEST_WHOLE, _BLOCK_ROWS = 512, 64
 
 
 def orthogonalise(matrix: Tensor) -> Tensor:
-    """Bring the singular values near 1, by matrix products alone."""
+    """Bring the singular values near 1, by matrix products alone.
+
+    Each Newton-Schulz step multiplies by a polynomial in the Gram matrix. The steps are taken on
+    that small matrix, and the wide one is multiplied once.
+    """
     if matrix.shape[0] > matrix.shape[1]:
         return orthogonalise(matrix.T).T
     linear, cubic, quintic = NEWTON_SCHULZ_COEFFICIENTS
-    matrix = matrix / (matrix.norm() + 1e-12)
-    for _ in range(NEWTON_SCHULZ_STEPS):
-        gram = matrix @ matrix.T
+    gram = matrix @ matrix.T
+    squared_norm = gram.trace() + 1e-24
+    gram, whole = gram / squared_norm, None
+    for steps_left in reversed(range(NEWTON_SCHULZ_STEPS)):
         factor = torch.addmm(gram, gram, gram, beta=cubic, alpha=quintic)
-        matrix = torch.addmm(matrix, factor, matrix, beta=linear)
-    return matrix
+        factor.diagonal().add_(linear)
+        whole = factor / squared_norm.sqrt() if whole is None else factor @ whole
+        if steps_left:
+            gram = factor @ gram @ factor
+    assert whole is not None
+    return whole @ matrix
 
 
 def orthogonalise_by_blocks(matrix: Tensor) -> Tensor:
@@ -38,10 +48,8 @@ def orthogonalise_by_blocks(matrix: Tensor) -> Tensor:
 class Optimiser:
     """Its whole state is named tensors, so that a checkpoint needs no pickle."""
 
-    def __init__(
-        self, model: nn.Module, hidden: list[Tensor], recipe: Recipe, precision: torch.dtype
-    ) -> None:
-        self._recipe, self._precision = recipe, precision
+    def __init__(self, model: nn.Module, hidden: list[Tensor], recipe: Recipe) -> None:
+        self._recipe = recipe
         self._matrices = hidden if recipe.optimiser == "muon" else []
         self._momenta = [torch.zeros_like(matrix) for matrix in self._matrices]
         taken = {id(matrix) for matrix in self._matrices}
@@ -77,17 +85,20 @@ class Optimiser:
         self._norm_rate.fill_((self._recipe.norm_rate or self._recipe.rate) * share)
         self._muon_rate.fill_(self._recipe.muon_rate * share)
 
-    @torch.no_grad()
     def step(self) -> None:
         self._adam.step()
+        pairs = zip(self._matrices, self._momenta, strict=True)
+        mapped(self._muon_step, sorted(pairs, key=lambda pair: -pair[0].numel()))
+
+    @torch.no_grad()
+    def _muon_step(self, pair: tuple[Tensor, Tensor]) -> None:
+        matrix, momentum = pair
+        assert matrix.grad is not None
+        momentum.lerp_(matrix.grad, 1 - MUON_MOMENTUM)
+        # Columns may be in any order, and this one is that of the memory.
+        direction = matrix.grad.lerp_(momentum, MUON_MOMENTUM).movedim(1, -1)
+        update = orthogonalise_by_blocks(direction.flatten(1))
+        tall = math.sqrt(max(1.0, update.shape[0] / update.shape[1]))
+        update = update.reshape(direction.shape).movedim(-1, 1)
         kept = 1 - self._muon_rate * self._recipe.weight_decay
-        for matrix, momentum in zip(self._matrices, self._momenta, strict=True):
-            assert matrix.grad is not None
-            momentum.lerp_(matrix.grad, 1 - MUON_MOMENTUM)
-            direction = matrix.grad.lerp(momentum, MUON_MOMENTUM).to(self._precision)
-            # Columns may be in any order, and this one is that of the memory.
-            direction = direction.movedim(1, -1)
-            update = orthogonalise_by_blocks(direction.flatten(1))
-            tall = math.sqrt(max(1.0, update.shape[0] / update.shape[1]))
-            update = update.reshape(direction.shape).movedim(-1, 1)
-            matrix.mul_(kept).addcmul_(update, self._muon_rate, value=-tall)
+        matrix.mul_(kept).addcmul_(update, self._muon_rate, value=-tall)

@@ -13,9 +13,10 @@ from harness.neurons import Relay, Sigma, SigmaDelta
 from harness.nn.arithmetic import (
     MESSAGE_UNIT,
     RANGE_PENALTY,
-    SigmaDeltaStep,
     channels_last,
+    limits_of,
     message,
+    sent_in_training,
     weigh,
 )
 from harness.nn.folded_batch_norm import with_blank
@@ -63,9 +64,8 @@ class HeldRun:
             self._potentials.append(potentials)
             if isinstance(layer.layer.neuron, SigmaDelta):
                 threshold = self._threshold(position)
-                potentials = SigmaDeltaStep.apply(
-                    potentials, threshold, None, _POTENTIAL_LIMIT, _SUM_LIMIT
-                )
+                limits = limits_of(potentials, -_SUM_LIMIT, _POTENTIAL_LIMIT)
+                potentials = sent_in_training(potentials, threshold, limits)
             self._sent.append(potentials)
         outputs = self._sent[-1][1:].flatten(1)
         self.answers = (
