@@ -57,6 +57,14 @@ class CommonOptions(TypedDict, total=False):
             setting="recipe.cutout_pixels",
         ),
     ]
+    distortion: Annotated[
+        float,
+        Option(
+            "Warp, recolour and mix the images, from 0 to 1. For 60 epochs or more, try 1.",
+            "STRENGTH",
+            setting="recipe.distortion",
+        ),
+    ]
     batch_size: Annotated[
         int, Option("Samples in each update. Default: the preset's.", setting="recipe.batch_size")
     ]

@@ -37,7 +37,7 @@ from harness.search.spaces.forecast import forecast_costs
 from harness.search.spaces.space import Cells
 from harness.targets.simulated import SimulatedChip, chip_constants
 from harness.training.batches import Images
-from harness.training.data import TrainingData, check_cutout
+from harness.training.data import TrainingData, check_augmentation
 from harness.training.job import TrainingJob, train
 from harness.training.spec_files import changed
 from harness.training.target_checks import find_misfit
@@ -57,7 +57,7 @@ class Search:
 
     def __post_init__(self) -> None:
         self.settings.space.check(self.data.channels, self.data.classes)
-        check_cutout(self.settings.recipe.cutout_pixels, self.data.training)
+        check_augmentation(self.settings.recipe, self.data.training)
         limits = self.settings.limits
         if (self.settings.pareto or (limits and limits.needs_chip)) and not self.chip:
             raise InputError(

@@ -66,7 +66,8 @@ class Images:
         """
         device, count = self.levels.device, len(self)
         # A small image could otherwise be shifted out of sight.
-        reach = min(recipe.shift_pixels, min(self.levels.shape[2:]) // 8)
+        wanted = round(recipe.shift_pixels * (1 + recipe.distortion))
+        reach = min(wanted, min(self.levels.shape[2:]) // 8)
         order = torch.randperm(count, generator=generator).to(device)
         offsets = torch.randint(2 * reach + 1, (count, 2), generator=generator).to(device)
         flips = torch.randint(2, (count,), generator=generator)

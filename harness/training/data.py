@@ -28,6 +28,7 @@ from harness.errors import InputError
 from harness.files import atomic_path
 from harness.fixed_point import UNIT
 from harness.graph import Graph, IntArray
+from harness.nn.trainer.recipe import Recipe
 from harness.options import option
 from harness.options.samples import Fit
 from harness.training.batches import Images
@@ -94,13 +95,13 @@ class TrainingData:
         return first.available or first.count
 
 
-def check_cutout(side: int, training: Images | Recordings) -> None:
-    if side and isinstance(training, Recordings):
-        raise InputError(
-            f"{option('cutout_pixels')} is for still images, and this data is recordings. Leave "
-            "it out."
-        )
-    if side > (most := min(training.shape[1:]) * 3 // 4):
+def check_augmentation(recipe: Recipe, training: Images | Recordings) -> None:
+    for name in ("cutout_pixels", "distortion") if isinstance(training, Recordings) else ():
+        if getattr(recipe, name):
+            raise InputError(
+                f"{option(name)} is for still images, and this data is recordings. Leave it out."
+            )
+    if recipe.cutout_pixels > (most := min(training.shape[1:]) * 3 // 4):
         raise InputError(
             f"{option('cutout_pixels')} would hide most of each image. Give it {most} at most."
         )

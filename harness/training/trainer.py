@@ -1,7 +1,7 @@
 """Train a spec. Each epoch depends only on the seed and the state before it."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from itertools import cycle, islice
@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from harness.compiler.input_checks import check_input
 from harness.compiler.passes.balance_delays import balance_delays
@@ -23,6 +24,7 @@ from harness.nn.folded_batch_norm import FoldedNetwork, with_blank
 from harness.nn.one_step import SettledNetwork
 from harness.nn.temporal.steps import IntegerNetwork
 from harness.nn.temporal.trainable import TemporalNetwork
+from harness.nn.trainer.augmentation import distorted
 from harness.nn.trainer.device import repeatable
 from harness.nn.trainer.loop import Trainer
 from harness.nn.trainer.recipe import Epoch, Recipe
@@ -30,7 +32,7 @@ from harness.nn.trainer.seeds import seeded
 from harness.options import option
 from harness.training.batches import Images
 from harness.training.checkpoint import Checkpoint
-from harness.training.data import TrainingData, check_cutout
+from harness.training.data import TrainingData, check_augmentation
 from harness.training.objective import Model, Objective
 from harness.training.recordings import Recordings
 
@@ -73,7 +75,7 @@ class SpecTrainer(Trainer):
         self, graph: Graph, training: Images | Recordings, recipe: Recipe, seed: int
     ) -> None:
         model: Model
-        check_cutout(recipe.cutout_pixels, training)
+        check_augmentation(recipe, training)
         if recipe.per_channel_decays and graph.settles:
             raise InputError(
                 f"Only CUBA neurons have decays. Leave out {option('per_channel_decays', True)}."
@@ -92,6 +94,14 @@ class SpecTrainer(Trainer):
                 graph, seeded(seed), first, per_channel_decays=recipe.per_channel_decays
             )
         super().__init__(model, Objective(model, recipe), training, recipe, seed)
+
+    def batches(self, epoch: int) -> Iterator[tuple[Any, Tensor, Tensor]]:
+        generator, classes = seeded(self.seed, epoch, 1), self.model.graph.layers[-1].neurons
+        for inputs, labels, numbers in super().batches(epoch):
+            if strength := self.recipe.distortion:
+                answers = labels if labels.dim() > 1 else functional.one_hot(labels, classes)
+                inputs, labels = distorted(inputs, answers.float(), strength, generator)
+            yield inputs, labels, numbers
 
     def threads(self) -> AbstractContextManager[None]:
         is_tiled = isinstance(self.model, FoldedNetwork) and self.model.is_tiled(self.precision)

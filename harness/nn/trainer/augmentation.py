@@ -1,11 +1,18 @@
 """Random changes to samples that leave their answers as they are."""
 
+import math
+
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from harness.nn.temporal.steps import Series
 from harness.nn.trainer.recipe import Recipe
+
+# At full strength. Turns are in radians, zooms in logarithms, and the rest are shares.
+_MOST_TURN = _MOST_ZOOM = 0.2
+_MOST_LIGHT, _MOST_SATURATION = 0.25, 0.375
+_WARPED_SHARE = _MIXED_SHARE = _LARGEST_PATCH = 0.5
 
 
 def crop_and_flip(
@@ -30,6 +37,67 @@ def cut_out(images: Tensor, side: int, generator: torch.Generator) -> Tensor:
 
     inside = covered(height)[:, None, :, None] & covered(width)[:, None, None, :]
     return torch.where(inside, images.mean((2, 3), keepdim=True), images)
+
+
+def _around_zero(most: float, images: Tensor, generator: torch.Generator) -> Tensor:
+    """One draw for each image."""
+    return ((2 * torch.rand(len(images), generator=generator) - 1) * most).to(images.device)
+
+
+def warped(images: Tensor, strength: float, generator: torch.Generator) -> Tensor:
+    """The first few are turned, zoomed and stretched. The others keep their sharp pixels."""
+    some, others = images.tensor_split([math.ceil(_WARPED_SHARE * len(images))])
+    turn, zoom, stretch = (
+        _around_zero(strength * most, some, generator)
+        for most in (_MOST_TURN, _MOST_ZOOM, _MOST_ZOOM / 2)
+    )
+    cos, sin, none = turn.cos() * zoom.exp(), turn.sin() * zoom.exp(), torch.zeros_like(turn)
+    maps = torch.stack([cos * stretch.exp(), -sin, none, sin, cos / stretch.exp(), none], 1)
+    grid = functional.affine_grid(maps.view(-1, 2, 3), list(some.shape), align_corners=False)
+    moved = functional.grid_sample(some.float(), grid, "bilinear", "reflection", False)
+    return torch.cat([moved.to(images.dtype), others])
+
+
+def recoloured(images: Tensor, strength: float, generator: torch.Generator) -> Tensor:
+    """With another saturation, contrast and brightness."""
+    saturation, contrast, brightness = (
+        1 + _around_zero(strength * most, images, generator).view(-1, 1, 1, 1).to(images.dtype)
+        for most in (_MOST_SATURATION, _MOST_LIGHT, _MOST_LIGHT)
+    )
+    lowest, highest = images.aminmax()
+    images = images.mean(1, keepdim=True).lerp(images, saturation)
+    images = images.mean((1, 2, 3), keepdim=True).lerp(images, contrast)
+    return (images * brightness).clamp_(lowest, highest)
+
+
+def patched(
+    images: Tensor, answers: Tensor, strength: float, generator: torch.Generator
+) -> tuple[Tensor, Tensor]:
+    """In some batches, each image gets a patch of its neighbour, and as much of its answer.
+
+    That is CutMix (Yun et al. 2019, arXiv 1905.04899).
+    """
+    chance, area, down, across = torch.rand(4, generator=generator).tolist()
+    if chance >= strength * _MIXED_SHARE:
+        return images, answers
+    rows, columns = (int(side * math.sqrt(area * _LARGEST_PATCH)) for side in images.shape[2:])
+    top, left = (
+        int(down * (images.shape[2] - rows + 1)),
+        int(across * (images.shape[3] - columns + 1)),
+    )
+    patch, images = (..., slice(top, top + rows), slice(left, left + columns)), images.clone()
+    images[patch] = images[patch].roll(1, 0)
+    return images, answers.lerp(answers.roll(1, 0), rows * columns / images[0, 0].numel())
+
+
+def distorted(
+    images: Tensor, answers: Tensor, strength: float, generator: torch.Generator
+) -> tuple[Tensor, Tensor]:
+    """`answers` hold each class's probability."""
+    images = warped(images, strength, generator)
+    if images.shape[1] == 3:
+        images = recoloured(images, strength, generator)
+    return patched(images, answers, strength, generator)
 
 
 def augmented(series: Series, recipe: Recipe, generator: torch.Generator) -> Series:

@@ -73,7 +73,7 @@ class Trainer:
         self._captured_limit: float | None = None
 
     def state(self) -> dict[str, Tensor]:
-        errors = {"errors": self._errors} if self.recipe.repeat_hard else {}
+        errors = {"errors": self._errors} if self.recipe.repeats_hard else {}
         return {**self.model.state_dict(), **self.optimiser.state(), **errors}
 
     def threads(self) -> AbstractContextManager[None]:
@@ -85,7 +85,7 @@ class Trainer:
         recipe, generator = self.recipe, seeded(self.seed, epoch)
         for number in range(epoch * recipe.passes, (epoch + 1) * recipe.passes):
             shown = torch.arange(len(self.training))
-            if recipe.repeat_hard and 0 < number < recipe.epochs * recipe.passes - 1:
+            if recipe.repeats_hard and 0 < number < recipe.epochs * recipe.passes - 1:
                 shown = hard_ones_twice(self._errors.cpu(), generator)
             yield from self.training.shuffled(recipe, shown, number, generator, self.precision)
 
@@ -121,7 +121,7 @@ class Trainer:
         self.optimiser.step()
         self.model.zero_grad()
         self._loss_sum += loss
-        if self.recipe.repeat_hard:  # A batch may hold a sample twice.
+        if self.recipe.repeats_hard:  # A batch may hold a sample twice.
             self._errors.scatter_reduce_(0, numbers, errors.float(), "amax", include_self=False)
 
     def _backward(

@@ -46,6 +46,8 @@ class Recipe(Settings):
     """An image is mirrored in every second pass, not at random (Jordan 2024, arXiv 2404.00498)."""
     cutout_pixels: int = Field(default=0, ge=0)
     """The side of a square that is blanked in each image (DeVries and Taylor 2017)."""
+    distortion: float = Field(default=0.0, ge=0, le=1)
+    """How far images are warped, recoloured and mixed. At 1 they are also shifted twice as far."""
     repeat_hard: bool = False
     """Between the first pass and the last, hard samples take the places of easy ones."""
     stretch: float | None = Field(default=None, ge=0, le=0.5)
@@ -55,6 +57,11 @@ class Recipe(Settings):
     thrift: Sparsity | None = None
     passes: int = Field(default=1, ge=1)
     """Over the training images, in each epoch."""
+
+    @property
+    def repeats_hard(self) -> bool:
+        """A distorted image's error says more of the distortion than of the image."""
+        return self.repeat_hard and not self.distortion
 
     def for_images(self, count: int) -> "Recipe":
         """A preset's epochs suit large sets. On a small one they would be a handful of steps."""
