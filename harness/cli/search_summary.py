@@ -7,8 +7,6 @@ from harness.cli.summary import print_figures
 from harness.quantities import count_text, figure_text, significant
 from harness.reporting.architecture import candidate_text, spec_text
 from harness.search.results import Candidate, Correlation, SearchResult, StudyResult
-from harness.search.strategies.evolution import score_and_energy
-from harness.search.strategies.pareto_fronts import best_trade_offs
 
 Column = tuple[str, list[str]]
 
@@ -28,8 +26,7 @@ def print_search(result: SearchResult) -> None:
         return
     shown = result.candidates[: settings.top_k]
     if settings.pareto:
-        shown = best_trade_offs(result.candidates, score_and_energy, settings.top_k)
-        shown.sort(key=score_and_energy, reverse=True)
+        shown = sorted(result.pilots(), key=Candidate.score_and_energy, reverse=True)
     columns = [
         ("Rank", [str(rank) for rank in range(1, len(shown) + 1)]),
         _layers_column(result, shown),
@@ -59,14 +56,15 @@ def _layers_column(result: SearchResult, candidates: list[Candidate]) -> Column:
     return "Layers" if space.stages else "Cells", texts
 
 
-def _validation_column(candidates: list[Candidate], epochs: int) -> Column:
+def _validation_column(candidates: list[Candidate], epochs: int = 0) -> Column:
     def cell(candidate: Candidate) -> str:
         if candidate.validation_accuracy is None:
             return "diverged"
         over = " (over a limit)" if candidate.reason else ""
         return figure_text("accuracy", candidate.validation_figure) + over
 
-    return f"Validation, {count_text(epochs, 'epoch')}\nsimulated", list(map(cell, candidates))
+    title = f"Validation, {count_text(epochs, 'epoch')}" if epochs else "Validation"
+    return f"{title}\nsimulated", list(map(cell, candidates))
 
 
 def _metric_columns(
@@ -86,9 +84,9 @@ def _print_front(result: SearchResult, front: list[Candidate]) -> None:
     _print_columns(
         [
             ("Network", [str(c.network) for c in front]),
-            _layers_column(result, front),
+            ("Layers", [spec_text(c.spec(result.settings.space)) for c in front]),
             ("Parameters\ncounted", [f"{c.parameters:,}" for c in front]),
-            _validation_column(front, result.settings.recipe.epochs),
+            _validation_column(front),
             *_metric_columns(front, result.targets, **titles),
         ]
     )

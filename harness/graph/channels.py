@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from harness.graph.network import Network
-from harness.graph.structure import INPUT, Connection, Layer
+from harness.graph.structure import INPUT, Connection, Graph, Layer
 from harness.graph.synapses import Conv, Dense, Synapse
 
 Kept = NDArray[np.bool_]
@@ -27,7 +27,7 @@ def is_channelwise(synapse: Synapse) -> bool:
     return isinstance(synapse, Conv) and synapse.weight.shape[:2] == (synapse.groups, 1)
 
 
-def families(network: Network) -> list[Family]:
+def families(network: Graph) -> list[Family]:
     """Those whose channels may go, which are neither the input's nor the output's."""
     members = {source: {source} for source in range(INPUT, len(network.layers))}
     blocks = dict.fromkeys(members, 1)

@@ -14,6 +14,7 @@ from torch.nn import functional
 from harness.fixed_point import TRAINED_WEIGHT_LIMIT, UNIT, IntArray
 from harness.graph import Connection, Graph, Layer, Network
 from harness.neurons import SigmaDelta
+from harness.nn.activity import Outcome
 from harness.nn.arithmetic import (
     SigmaDeltaStep,
     channels_last,
@@ -31,6 +32,7 @@ EPSILON = 1e-5
 INITIAL_GAIN = 0.6
 SMALLEST_GAIN = 0.05
 SPREAD_MOMENTUM = 0.1
+_COUNTED_SAMPLES = 16
 
 
 def _integers(values: Tensor) -> IntArray:
@@ -117,11 +119,11 @@ class FoldedLayer(RoundedLayer):
         return self.gain.abs().clamp(min=SMALLEST_GAIN)
 
     def activity(self, means: Tensor) -> Tensor:
-        """A smooth stand-in for the share of neurons that send: their mean value, in spreads.
+        """A smooth stand-in for each channel's share of senders: their mean value, in spreads.
 
         Without the division, a layer would lower it by shrinking, and send as often as before.
         """
-        return (means / self.wanted_spread()).mean()
+        return means / self.wanted_spread()
 
     def _reachable_spread(self) -> Tensor:
         """The wanted spread, or less where the largest weight would not fit."""
@@ -197,6 +199,7 @@ class FoldedNetwork(OneStepNetwork):
         output = RoundedLayer(last, generator)
         super().__init__([*hidden, output], threshold_of(graph.layers[0]))
         self.graph, self.hidden = graph, hidden
+        self.layer_weights = [layer.weights for layer in self.populations]
         # Checkpoints store the tensors under these two names.
         self.body, self.output_weight = nn.ModuleList(hidden), output.weights[0]
 
@@ -214,18 +217,30 @@ class FoldedNetwork(OneStepNetwork):
         return super().trace(with_blank(inputs))
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return self.outcome(inputs)[0]
+        return self.outcome(inputs).scores
 
-    def outcome(self, inputs: Tensor) -> tuple[Tensor, Sequence[Callable[[], Tensor]]]:
-        """The scores, and a way to find each hidden layer's activity."""
-        messages = [channels_last(message(with_blank(inputs), self.input_threshold))]
-        activities = []
+    def outcome(self, inputs: Tensor) -> Outcome:
+        sent, means = [channels_last(message(with_blank(inputs), self.input_threshold))], []
         for layer in self.hidden:
-            sent, means = layer.respond([messages[c.source + 1] for c in layer.layer.connections])
-            messages.append(sent)
-            activities.append(lambda layer=layer, means=means: layer.activity(means()))
+            response = layer.respond([sent[c.source + 1] for c in layer.layer.connections])
+            sent.append(response.sent)
+            means.append(response.means)
+
+        def by_channel(number: int) -> Tensor:
+            return self.hidden[number].activity(means[number]())
+
+        def messages(source: int) -> Tensor:
+            few = sent[source].detach()[: 1 + _COUNTED_SAMPLES]
+            counts = (few[1:] != few[:1]).float().mean(0).reshape(self.graph.shape_of(source))
+            if not source:
+                return counts
+            # A count has no gradient, so it is taken to move in proportion to the activity.
+            level = by_channel(source - 1).view(-1, 1, 1)
+            return counts * (1 + (level - level.detach()) / level.detach().clamp(min=1e-3))
+
         last = self.populations[-1]
-        return last([messages[c.source + 1] for c in last.layer.connections])[1:], activities
+        scores = last([sent[c.source + 1] for c in last.layer.connections])[1:]
+        return Outcome(scores, lambda number: by_channel(number).mean(), messages)
 
     def export(self, batches: Sequence[Tensor], input_gain: int) -> Network:
         """The integer network, scaled on `batches`. Its biases are yet to be `centred`.

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from harness.chip import constants_of
+from harness.compiler.tuning.pricing import Cost, priced
 from harness.errors import InputError
 from harness.graph.channels import families, with_channels
 from harness.optimisation.levers.steps import why_steps_are_fixed
-from harness.optimisation.pricing import Cost, priced
 from harness.optimisation.problem import Problem
 from harness.optimisation.quality import Quality
 from harness.options import option

@@ -7,10 +7,10 @@ from typing import Literal
 
 from harness.compiler import read_net
 from harness.compiler.deployment import Deployment
+from harness.compiler.tuning.pricing import Cost
 from harness.graph import Network
 from harness.optimisation.folders import WorkFolder
 from harness.optimisation.levers.pooling import Pooling
-from harness.optimisation.pricing import Cost
 from harness.optimisation.quality import Quality
 from harness.records import Part
 

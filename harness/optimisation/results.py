@@ -6,9 +6,9 @@ from pathlib import Path
 
 from harness.comparison.sentences import verdict_text
 from harness.comparison.verdicts import Pair
+from harness.compiler.tuning.pricing import Cost
 from harness.optimisation.limits import Limits
 from harness.optimisation.outcomes import SOURCE, Outcome
-from harness.optimisation.pricing import Cost
 from harness.optimisation.quality import Quality
 from harness.records import Part, Record, WithNotices
 

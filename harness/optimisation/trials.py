@@ -8,6 +8,7 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
+from harness.compiler.tuning.pricing import priced
 from harness.compiler.tuning.recipes import slowed
 from harness.compiler.tuning.teacher import chip_outputs
 from harness.compiler.tuning.tuner import Thinning, Tuning, tuned
@@ -19,7 +20,6 @@ from harness.optimisation.levers.steps import shown_steps, why_steps_are_fixed, 
 from harness.optimisation.levers.thresholds import with_higher_delta_thresholds
 from harness.optimisation.levers.weights import with_weight_bits
 from harness.optimisation.outcomes import SOURCE, Lever, Outcome, Trial, TrialFolder
-from harness.optimisation.pricing import priced
 from harness.optimisation.problem import Problem
 from harness.search.execution.runners import SharedRunner
 

@@ -13,11 +13,16 @@ from harness.options.training import (
     SparsityOptions,
     input_size_option,
 )
-from harness.quantities.typed_numbers import parse_count, parse_energy_j, parse_time_s
+from harness.quantities.typed_numbers import (
+    parse_count,
+    parse_duration_s,
+    parse_energy_j,
+    parse_time_s,
+)
 
 MAX_BUDGET = 1_000_000
 DEFAULT_BUDGET = 1000
-DEFAULT_FINALISTS = 4
+DEFAULT_FINALISTS = 1
 DEFAULT_INITIALISATIONS = 8
 DEFAULT_SLURM_JOBS = 8
 DEFAULT_STUDIED_NETWORKS = 42
@@ -96,10 +101,19 @@ class SearchOptions(SpaceOptions, SparsityOptions, total=False):
         int, Option("For each of the top k. Default: the preset's.", setting="shortlist_epochs")
     ]
     pareto: Annotated[bool, Option("Find the front of accuracy against energy.")]
+    time_s: Annotated[
+        float | str,
+        Option(
+            "For a whole --pareto search, such as 10min or 1h. It sets the sizes and epochs.",
+            "TIME",
+            parse=parse_duration_s,
+            setting="pareto.time_s",
+        ),
+    ]
     finalists: Annotated[
         int,
         Option(
-            f"How many --pareto trains in full. Default: {DEFAULT_FINALISTS}.",
+            f"How many --pareto trains in full and thins. Default: {DEFAULT_FINALISTS}.",
             within=(1, MAX_BUDGET),
             setting="pareto.finalists",
         ),
@@ -108,8 +122,8 @@ class SearchOptions(SpaceOptions, SparsityOptions, total=False):
         str,
         Option(
             "gmg, split-half, patterns, synflow, az-nas, short-training, parameters, "
-            "multiply-adds, random, or module:function. Default: gmg; with --pareto, the best of "
-            "our study.",
+            "multiply-adds, random, or module:function. Default: gmg; with --pareto, "
+            "multiply-adds.",
             "NAME",
             setting="scoring.score",
         ),

@@ -21,7 +21,6 @@ from harness.datasets import WorkloadOptions, load_samples
 from harness.errors import InputError
 from harness.fixed_point import UNIT
 from harness.graph import Graph, Network
-from harness.nn.trainer.recipe import Epoch
 from harness.notices import Notice
 from harness.options import option
 from harness.profiling import profile
@@ -38,8 +37,6 @@ from harness.search.spaces.space import Cells
 from harness.targets.simulated import SimulatedChip, chip_constants
 from harness.training.batches import Images
 from harness.training.data import TrainingData, check_augmentation
-from harness.training.job import TrainingJob, train
-from harness.training.spec_files import changed
 from harness.training.target_checks import find_misfit
 from harness.version import __version__
 
@@ -123,6 +120,10 @@ class Search:
     def costs(self, trained: Candidate) -> dict[str, Figure]:
         return (trained.metrics or {}).get(self.chip.name, {}) if self.chip else {}
 
+    def accuracy_and_energy(self, trained: Candidate) -> tuple[float, float]:
+        assert trained.validation_accuracy is not None
+        return trained.validation_accuracy, self.costs(trained)["energy_j"].value
+
     def graph(self, cells: Cells) -> Graph:
         return self.data.graph(self.settings.space.spec(cells))
 
@@ -159,6 +160,7 @@ def sized_candidate(search: Search, index: int, cells: Cells) -> Candidate:
             search.settings.is_balanced,
         )
     if not misfit and limits:
+        limits = limits.before_thinning() if search.settings.thinning_rounds else limits
         misfit = limits.breach(graph.parameters, forecast or {})
     return Candidate(
         index=index,
@@ -186,31 +188,6 @@ def score_candidate(
     except ArithmeticError as error:
         outcome = {"status": "failed", "reason": str(error)}
     return candidate.model_copy(update=outcome)
-
-
-def train_candidate(
-    search: Search,
-    candidate: Candidate,
-    epochs: int,
-    out: Path,
-    seed_offset: int = 0,
-    on_epoch: Callable[[Epoch], None] = lambda epoch: None,
-) -> Network:
-    settings, data = search.settings, search.training_data
-    told = {"preset", "budget", "seed", "top_k", "shortlist_epochs", "limits", "pareto", "study"}
-    origin = {
-        "cells": list(candidate.cells),
-        "score": candidate.score,
-        "scoring": settings.scoring.model_dump(),
-        **settings.model_dump(mode="json", include=told, exclude_none=True),
-    }
-    job = TrainingJob(
-        spec=settings.space.spec(candidate.cells),
-        preset=settings.preset,
-        recipe=changed(settings.recipe, epochs=epochs),
-        seed=settings.seed + seed_offset,
-    )
-    return train(job, data, out, on_epoch, search=origin)
 
 
 def mapped_for_search(search: Search, network: Network, path: Path, images: Path) -> Network:

@@ -23,10 +23,13 @@ from harness.migrations.searches import keys_never_stored
 from harness.options import option
 from harness.records import Part, Record
 from harness.records.store import load_record, load_search_file
+from harness.search.plans import Duration, Plan
 from harness.search.results import Candidate, Manifest, SearchResult, StudyResult
 from harness.training.spec_files import differences
 
 Stored = TypeVar("Stored", bound=Part)
+SPENT = "spent"
+"""The name of the duration of all runs so far."""
 _MAY_CHANGE = {"data", "options", "harness_version", "figures_sha256"}
 
 
@@ -88,6 +91,19 @@ class SearchFolder:
 
     def _trial_path(self, network: Path) -> Path:
         return self.root / "trials" / network.with_suffix(".json")
+
+    def plan(self, network: Path) -> Plan | None:
+        return _read_if_there(Plan, self.root / "plans" / network.with_suffix(".json"))
+
+    def save_plan(self, plan: Plan, network: Path) -> None:
+        _write(plan, self.root / "plans" / network.with_suffix(".json"))
+
+    def duration_s(self, name: str) -> float | None:
+        found = _read_if_there(Duration, self.root / "times" / f"{name}.json")
+        return found.duration_s if found else None
+
+    def save_duration(self, name: str, duration_s: float) -> None:
+        _write(Duration(duration_s=duration_s), self.root / "times" / f"{name}.json")
 
     @property
     def jobs(self) -> Path:
@@ -196,6 +212,10 @@ def _write(content: Part, path: Path) -> None:
     write_text(path, content.model_dump_json(exclude_none=True) + "\n")
 
 
+def _read_if_there(model: type[Stored], path: Path) -> Stored | None:
+    return _read(model, path) if path.exists() else None
+
+
 def _read(model: type[Stored], path: Path) -> Stored:
-    remedy = "Delete it to have it made again" if model is Candidate else "Restore it"
+    remedy = "Delete it to have it made again" if model in (Candidate, Duration) else "Restore it"
     return load_search_file(model, path, f"{remedy}, or search in a new folder")

@@ -48,7 +48,7 @@ def gradients_through_time(
     samples = []
     for values, length in zip(*series, strict=True):
         with torch.enable_grad():
-            scores, _ = model.outcome(Series(values[None], length[None]))
+            scores = model.outcome(Series(values[None], length[None])).scores
             whole = torch.autograd.grad(scores.sum(), weights)
         samples.append([each[rows.unbind(1)] for each, rows in zip(whole, chosen, strict=True)])
     return [torch.stack(layer) for layer in zip(*samples, strict=True)]

@@ -5,6 +5,7 @@ A folder goes on with the settings that it stored, whatever the defaults have be
 
 import hashlib
 import re
+import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -23,11 +24,11 @@ from harness.profiling.findings import Progress
 from harness.search.candidates import Search
 from harness.search.execution.dispatch import find_workers
 from harness.search.execution.driver import Driver
-from harness.search.extras import require
 from harness.search.folder import SearchFolder, changed_settings
 from harness.search.results import Manifest
 from harness.search.scores import find_score, score_name
-from harness.search.settings import ParetoPlan, Scoring, SearchSettings, StudyPlan
+from harness.search.settings import NEW_PARETO, ParetoPlan, Scoring, SearchSettings, StudyPlan
+from harness.search.sizing import sized_for_time
 from harness.search.spaces.space import Space
 from harness.targets.target import Notify
 from harness.training import plan_messages
@@ -38,6 +39,8 @@ from harness.training.presets import TODAY, UNSTORED, Defaults
 from harness.training.spec_files import built_in_name, changed, read_toml
 from harness.training.target_checks import find_boards
 
+_GPU_RUN = {"epochs": 150, "batch_size": 128}
+
 
 def set_up(
     kind: type[SpaceOptions],
@@ -47,6 +50,7 @@ def set_up(
     notify: Notify | None,
 ) -> Driver:
     """Refuses bad input, and writes nothing."""
+    started_s = time.monotonic()
     if (score := options.get("score")) is not None:
         options = {**options, "score": score_name(score)}
     given = Given(kind, options)
@@ -54,15 +58,20 @@ def set_up(
     asked = given.get("executor"), given.get("workers"), given.get("sbatch", ())
     workers, device, has_gpus = find_workers(*asked, opened.device)
     preset = "paper" if has_gpus else "cpu"
-    request = _Request(given, opened, device, given.get("preset", opened.preset or preset))
+    request = _Request(
+        given, opened, device, given.get("preset", opened.preset or preset), not workers
+    )
     if out := given.get("out"):
         folder = SearchFolder(Path(out))
         search = request.search(folder.manifest())
+        search = search if folder.manifest() else request.sized(search)
     else:
         search, folder = request.in_default_folder()
-    if (stored := folder.manifest()) and not changed_settings(stored, search.manifest):
+    stored = folder.manifest()
+    # Sizes that were timed would never be quite the same again.
+    if stored and not stored.settings.time_s and not changed_settings(stored, search.manifest):
         plan_messages.tell_kept_settings(folder.root, stored.settings, request.settings, notify)
-    return Driver(search, folder, workers, progress)
+    return Driver(search, folder, workers, progress, started_s)
 
 
 def tell_plan(
@@ -74,13 +83,15 @@ def tell_plan(
     steps["Limits"] = settings.limits.text if settings.limits else ""
     steps["Workers"] = str(driver.workers or "")
     # A trial here says nothing of the workers' devices.
-    estimate = None if driver.workers else estimate_s
+    estimate = None if driver.workers and not settings.time_s else estimate_s
     plan_messages.tell_plan(title, search.data, settings.recipe, steps, estimate, notify)
 
 
 class _Request:
-    def __init__(self, given: Given, opened: Opened, device: torch.device, preset: str) -> None:
-        self.given, self.preset = given, preset
+    def __init__(
+        self, given: Given, opened: Opened, device: torch.device, preset: str, trains_here: bool
+    ) -> None:
+        self.given, self.preset, self.trains_here = given, preset, trains_here
         self.is_study, self.is_pareto = given.kind is StudyOptions, given.get("pareto")
         self.load, self.temporal_space = partial(opened.load, device=device), opened.preset
         self.options = dict(given.settings)
@@ -106,7 +117,9 @@ class _Request:
         )
         if self.is_pareto:
             scoring, (count, epochs) = Scoring(score=defaults.pareto_score), preset.first_rung
-            plan = ParetoPlan(mapping="balanced" if defaults is TODAY else "compact")
+            plan = NEW_PARETO if defaults is TODAY else ParetoPlan()
+            if plan.rounds and self.preset == "paper":  # Its rates suit one long run alone.
+                base = changed(base, recipe=changed(defaults.recipes["cpu"], **_GPU_RUN))
             base = changed(base, scoring=scoring, top_k=count, shortlist_epochs=epochs, pareto=plan)
         if self.is_study:
             recipe = changed(base.recipe, epochs=preset.shortlist_epochs)
@@ -119,12 +132,12 @@ class _Request:
 
     def _applied(self, base: SearchSettings, options: Mapping[str, Any]) -> SearchSettings:
         is_pareto = base.pareto and not self.is_study if self.is_pareto is None else self.is_pareto
-        if "finalists" in options and not is_pareto:
-            raise InputError(
-                f"{option('finalists')} is for Pareto mode. Add {option('pareto', True)}."
-            )
+        for name in () if is_pareto else options.keys() & {"finalists", "time_s"}:
+            raise InputError(f"{option(name)} is for Pareto mode. Add {option('pareto', True)}.")
+        for name in options.keys() & {"epochs", "shortlist_epochs"} if "time_s" in options else ():
+            raise InputError(f"{option('time_s')} sets the epochs. Leave out it or {option(name)}.")
         modes = {
-            "pareto": base.pareto or ParetoPlan() if is_pareto else None,
+            "pareto": base.pareto or NEW_PARETO if is_pareto else None,
             "study": base.study or StudyPlan() if self.is_study else None,
         }
         return self.given.applied(base.model_copy(update=modes), options)
@@ -148,8 +161,6 @@ class _Request:
             self.preset = self.given.get("preset", stored.settings.preset)
             space = self.settings().space if "space" in new else None
             settings = self._applied(changed(stored.settings, space=space), new)
-        if settings.pareto:
-            require("optuna", option("pareto", True))
         if not find_score(settings.scoring.score).takes_recordings and self.temporal_space:
             raise InputError(
                 f"The score {settings.scoring.score} is for still images. Leave out "
@@ -162,9 +173,14 @@ class _Request:
             "targets", stored.targets if stored and has_own_out else DEFAULT_TARGET
         )
         data = self.load(source, settings.space.input_size)
-        return Search(
-            settings, data, find_boards(targets), stored.options if stored else self.options
-        )
+        options = stored.options if stored else self.options
+        return Search(settings, data, find_boards(targets), options)
+
+    def sized(self, search: Search) -> Search:
+        """Of a new folder. A trial here says nothing of the workers' devices."""
+        if not (search.settings.time_s and self.trains_here):
+            return search
+        return replace(search, settings=sized_for_time(search, self.options))
 
     def in_default_folder(self) -> tuple[Search, SearchFolder]:
         """It is named by the settings, so that the same command resumes and another starts anew."""
@@ -181,7 +197,7 @@ class _Request:
                         return replace(search, options=stored.options), folder
         ignored = {"options", "harness_version", "figures_sha256"}
         text = wanted.manifest.model_dump_json(exclude_none=True, exclude=ignored)
-        return wanted, SearchFolder(home / f"{stem}-{_short_hash(text)}")
+        return self.sized(wanted), SearchFolder(home / f"{stem}-{_short_hash(text)}")
 
 
 def _short_hash(text: str) -> str:

@@ -7,7 +7,9 @@ from pydantic import Field, JsonValue
 
 from harness.records import Figure, Part, WithNotices
 from harness.search.settings import SearchSettings
-from harness.search.spaces.space import Cells
+from harness.search.spaces.space import Cells, Space
+from harness.search.strategies.pareto_fronts import best_trade_offs
+from harness.training.spec import Spec
 
 Status = Literal["scored", "does not fit", "dead", "failed"]
 
@@ -61,6 +63,8 @@ class Candidate(Part):
     network: str | None = None
     """Relative to the search's folder. This and what follows are the shortlist's alone."""
     epochs: int | None = None
+    widths: tuple[int, ...] | None = None
+    """The channels or features that thinning left in each layer."""
     validation_accuracy: float | None = None
     metrics: dict[str, dict[str, Figure]] | None = None
     """By target, from its record."""
@@ -73,6 +77,18 @@ class Candidate(Part):
         figures = (metrics.get("accuracy") for metrics in (self.metrics or {}).values())
         same = (figure for figure in figures if figure and figure.value == value)
         return next(same, Figure(value=value, source="simulated"))
+
+    def score_and_energy(self) -> tuple[float, float]:
+        assert self.score is not None and self.forecast
+        return self.score, self.forecast["energy_j"].value
+
+    @property
+    def forecast_chips(self) -> float:
+        return self.forecast["chips"].value if self.forecast else 0
+
+    def spec(self, space: Space) -> Spec:
+        spec = space.spec(self.cells)
+        return spec.with_widths(self.widths) if self.widths else spec
 
     @property
     def file_name(self) -> str:
@@ -88,9 +104,20 @@ class SearchResult(Result):
     winner: Candidate | None = None
     """Trained in full. Its metrics are on the test set, and the shortlist's on validation data."""
     rungs: list[list[Candidate]] | None = None
-    """Of Pareto mode, with metrics on validation data."""
+    """Of Pareto mode, and then its rounds of thinning, with metrics on validation data."""
     front: list[Candidate] | None = None
-    """Cheapest first, with metrics on the test set. The winner is its last."""
+    """Cheapest first, with metrics on the test set. The winner validated best."""
+
+    def pilots(self) -> list[Candidate]:
+        """Those that Pareto mode trains first, from all along the front of score against energy."""
+        settings, eligible = self.settings, self.candidates
+        if settings.thinning_rounds:  # Thinning makes the cheap networks, so these can be large.
+            if not (settings.limits and settings.limits.chips):  # Costs on several are only bounds.
+                eligible = sorted(eligible, key=lambda each: each.forecast_chips)
+                on_fewest = sum(e.forecast_chips == eligible[0].forecast_chips for e in eligible)
+                eligible = eligible[: max(on_fewest, settings.top_k)]
+            eligible = eligible[: max(len(eligible) // 2, settings.top_k)]
+        return best_trade_offs(eligible, Candidate.score_and_energy, settings.top_k)
 
 
 class Correlation(Part):

@@ -16,8 +16,8 @@ from harness.search.execution.driver import Driver
 from harness.search.execution.time_estimate import estimate_s
 from harness.search.request import set_up, tell_plan
 from harness.search.results import SearchResult, Status
-from harness.search.strategies.evolution import evolve
-from harness.search.strategies.training_stages import train_front, train_shortlist
+from harness.search.strategies.front import train_front
+from harness.search.strategies.training_stages import train_shortlist
 from harness.targets.target import Notify
 from harness.training.target_checks import check_reachable
 
@@ -40,8 +40,8 @@ def search(
     """Find a network: score untrained candidates, train the best, and profile them.
 
     `data` is a public set's name, a path, or `(images, labels)` as arrays or tensors. The options
-    are the command's, such as `budget`, `space`, `pareto`, `max_energy_j` and `out`. `notify` gets
-    the plan, with a time estimate. The same call goes on with a search that was stopped.
+    are the command's, such as `budget`, `space`, `pareto`, `time_s`, `max_energy_j` and `out`.
+    `notify` gets the plan, with a time estimate. The same call goes on with a stopped search.
     """
     driver = set_up(SearchOptions, data, options, progress, notify)
     job, folder = driver.search, driver.folder
@@ -67,17 +67,24 @@ def _steps(driver: Driver, score_only: bool) -> dict[str, str]:
         f"{settings.space.width:.3g}, by {settings.scoring.score}, "
         f"if they fit {' and '.join(driver.search.manifest.targets)}"
     )
-    rungs = (f"{n} for {count_text(e, 'epoch')}" for n, e in settings.rungs(settings.candidates))
-    return {"Scoring": scoring, "Training": "" if score_only else ", then ".join(rungs)}
+    if score_only:
+        return {"Scoring": scoring}
+
+    def for_epochs(epochs: int) -> str:
+        return "" if settings.time_s else f" for {count_text(epochs, 'epoch')}"
+
+    rungs = [f"{n}{for_epochs(epochs)}" for n, epochs in settings.rungs(settings.candidates)]
+    if rounds := settings.thinning_rounds:
+        rungs.append(
+            f"{count_text(rounds, 'round')} of thinning{for_epochs(settings.thinning_epochs)}"
+        )
+    return {"Scoring": scoring, "Training": ", then ".join(rungs)}
 
 
 def _ranking(driver: Driver) -> SearchResult:
     settings = driver.search.settings
     advance = driver.counter("Scoring", settings.candidates)
-    if settings.pareto:
-        candidates = evolve(settings, lambda generation: driver.score(generation, advance))
-    else:
-        candidates = driver.score(list(driver.search.drawn(settings.budget)), advance)
+    candidates = driver.score(list(driver.search.drawn(settings.budget)), advance)
     counts = Counter(candidate.status for candidate in candidates)
     scored = [candidate for candidate in candidates if candidate.status == "scored"]
     dead = f"Many candidates are dead. {_remedy_for_dead()}"

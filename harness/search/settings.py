@@ -19,6 +19,7 @@ from harness.records import Figure
 from harness.search.spaces.space import Space
 
 _NOUNS = {"energy_j": "energy", "latency_s": "latency", "chips": "chips"}
+_THINNED_BY = 4
 
 
 class Scoring(Settings):
@@ -49,6 +50,11 @@ class Limits(Settings):
         given = ((name, limit) for name, limit in self if limit)
         return ", ".join(f"{_NOUNS.get(n, n)} {value_text(n, limit)}" for n, limit in given)
 
+    def before_thinning(self) -> "Limits":
+        """What a network may cost, and yet be thinned to within these."""
+        costs = {"energy_j": self.energy_j, "latency_s": self.latency_s}
+        return self.model_copy(update={n: v and v * _THINNED_BY for n, v in costs.items()})
+
     def load(self, parameters: int, figures: Mapping[str, Figure]) -> float:
         """The largest ratio of a figure to its limit."""
         return max((v / limit for _, v, limit in self._bounded(parameters, figures)), default=0)
@@ -72,10 +78,17 @@ class Limits(Settings):
 
 
 class ParetoPlan(Settings):
-    finalists: int = Field(default=DEFAULT_FINALISTS, ge=1, le=MAX_BUDGET)
+    """The defaults are for the folders that name none. `NEW_PARETO` is what a new search takes."""
+
+    finalists: int = Field(default=4, ge=1, le=MAX_BUDGET)
     mapping: MappingName = "compact"
-    """A new search is balanced, since breeding would else reward what happens to need many cores.
-    The default is for the folders that name none."""
+    rounds: int = Field(default=0, ge=0, le=20)
+    """Of thinning. With none, no network inherits another's weights either."""
+    time_s: float | None = Field(default=None, gt=0)
+    """It takes the place of every number of epochs."""
+
+
+NEW_PARETO = ParetoPlan(finalists=DEFAULT_FINALISTS, mapping="balanced", rounds=5)
 
 
 class StudyPlan(Settings):
@@ -111,12 +124,25 @@ class SearchSettings(Settings):
     def is_balanced(self) -> bool:
         return self.pareto is not None and self.pareto.mapping == "balanced"
 
+    @property
+    def thinning_rounds(self) -> int:
+        return self.pareto.rounds if self.pareto else 0
+
+    @property
+    def time_s(self) -> float | None:
+        return self.pareto.time_s if self.pareto else None
+
+    @property
+    def thinning_epochs(self) -> int:
+        return math.ceil(self.recipe.epochs / 3)
+
     def rungs(self, scored: int) -> list[tuple[int, int]]:
-        """How many networks each stage trains, and for how many epochs."""
+        """How many networks each stage before the thinning trains, and for how many epochs."""
         count, epochs, rungs = min(self.top_k, scored), self.shortlist_epochs, []
         if not self.pareto:
             return [(count, epochs), (1, self.recipe.epochs)]
-        while count > self.pareto.finalists and epochs < self.recipe.epochs:
+        one_in = 3 if self.pareto.rounds else 2
+        while count > self.pareto.finalists and (self.time_s or epochs < self.recipe.epochs):
             rungs.append((count, epochs))
-            count, epochs = max(math.ceil(count / 2), self.pareto.finalists), 2 * epochs
+            count, epochs = max(math.ceil(count / one_in), self.pareto.finalists), 2 * epochs
         return [*rungs, (min(count, self.pareto.finalists), self.recipe.epochs)]

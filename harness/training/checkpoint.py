@@ -26,6 +26,11 @@ def checkpoint_path(out: Path) -> Path:
     return out.with_name(out.name + SUFFIX)
 
 
+def weights_path(out: Path) -> Path:
+    """The floats behind a finished network, from which others can go on."""
+    return out.with_name(f"{out.name}.weights.npz")
+
+
 @dataclass(frozen=True)
 class Checkpoint:
     path: Path

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -87,7 +88,7 @@ class TrainingData:
             self, training=self.training.to(device), validation=self.validation.to(device)
         )
 
-    @property
+    @cached_property
     def test_count(self) -> int:
         if self.held_out_test:
             return self.held_out_test.count

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -17,16 +18,17 @@ from harness.errors import InputError
 from harness.graph import Network
 from harness.migrations.training import has_fingerprint_of, job_in, upgraded_job
 from harness.nn.trainer.device import device_name, training_precision
-from harness.nn.trainer.recipe import Epoch, Recipe, Settings
+from harness.nn.trainer.recipe import Descent, Epoch, Recipe, Settings
 from harness.options import option
 from harness.options.training import DEFAULT_SEED
 from harness.records.provenance import Provenance, TrainingFacts
-from harness.training.checkpoint import Checkpoint, checkpoint_path
+from harness.training.checkpoint import Checkpoint, checkpoint_path, weights_path
 from harness.training.data import TrainingData, save_samples
 from harness.training.distillation import taught
-from harness.training.spec import Spec
+from harness.training.inheritance import Ancestors, HeirTrainer
+from harness.training.spec import Spec, hidden_widths
 from harness.training.spec_files import differences
-from harness.training.trainer import Trained, train_graph
+from harness.training.trainer import NewTrainer, SpecTrainer, Trained, train_graph
 from harness.version import __version__
 
 
@@ -38,6 +40,7 @@ class TrainingJob(Settings):
     recipe: Recipe
     seed: int = Field(default=DEFAULT_SEED, ge=0)
     teacher_sha256: str | None = None
+    descent: Descent | None = None
 
     @classmethod
     def read(cls, stored: Mapping[str, Any]) -> "TrainingJob":
@@ -51,10 +54,13 @@ def train(
     on_epoch: Callable[[Epoch], None] = lambda epoch: None,
     search: Mapping[str, Any] | None = None,
     teacher: Network | None = None,
+    ancestors: Ancestors | None = None,
+    has_heirs: bool = False,
 ) -> Network:
     """Train on the device that holds `data`, and write `out`.
 
     Called again, it goes on from the checkpoint beside `out`, or keeps the finished weights.
+    With `has_heirs`, it leaves its float weights there too.
     """
     assert job.teacher_sha256 == (teacher.sha256 if teacher else None)
     checkpoint = _checkpoint(job, data, out)
@@ -66,9 +72,14 @@ def train(
     graph = data.graph(job.spec)
     if teacher:
         data = replace(data, training=taught(data.training, teacher))
-    trained = train_graph(graph, data, job.recipe, job.seed, checkpoint, on_epoch)
+    trained = train_graph(
+        graph, data, job.recipe, job.seed, checkpoint, on_epoch, trainer_of(job, ancestors)
+    )
+    if has_heirs:
+        Checkpoint(weights_path(out)).save(trained.inheritance, ())
+    spec = job.spec.with_widths(hidden_widths(trained.network)) if job.descent else job.spec
     provenance = Provenance(
-        spec=job.spec.model_dump(mode="json"),
+        spec=spec.model_dump(mode="json"),
         training=cast(TrainingFacts, _facts(job, data, trained)),
         training_fingerprint=data.fingerprint.as_text() if data.fingerprint else "",
         search=search or {},
@@ -79,6 +90,13 @@ def train(
     )
     checkpoint.path.unlink(missing_ok=True)
     return network
+
+
+def trainer_of(job: TrainingJob, ancestors: Ancestors | None) -> NewTrainer:
+    if not job.descent:
+        return SpecTrainer
+    assert ancestors
+    return partial(HeirTrainer, descent=job.descent, ancestors=ancestors)
 
 
 def epochs_left(job: TrainingJob, data: TrainingData, out: Path) -> int:
@@ -192,6 +210,8 @@ def _test_data(data: TrainingData, out: Path) -> str:
 
 
 def _facts(job: TrainingJob, data: TrainingData, trained: Trained) -> dict[str, Any]:
+    # An heir's own spec is narrower than the one that it was trained by.
+    optional = {"teacher_sha256", "descent", *(["spec"] if job.descent else [])}
     device = data.training.device
     precision = torch.float32 if data.is_temporal else training_precision(device)
     return {
@@ -200,7 +220,7 @@ def _facts(job: TrainingJob, data: TrainingData, trained: Trained) -> dict[str, 
         "epochs": job.recipe.epochs,
         "seed": job.seed,
         "recipe": job.recipe.model_dump(exclude_none=True),
-        **job.model_dump(include={"teacher_sha256"}, exclude_none=True),
+        **job.model_dump(mode="json", include=optional, exclude_none=True),
         "data_sha256": data.sha256,
         "training_images": len(data.training),
         "validation_images": len(data.validation),

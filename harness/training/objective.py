@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from harness.nn.activity import Outcome
 from harness.nn.arithmetic import RANGE_PENALTY
 from harness.nn.folded_batch_norm import FoldedNetwork
 from harness.nn.temporal.trainable import TemporalNetwork
@@ -47,6 +48,7 @@ class Objective:
             layer.cutoff = self._strength.clone()
         for layer in model.hidden if sparsity.learn_thresholds else ():
             layer.threshold_exponent = nn.Parameter(self._strength.clone())
+        self.is_ramped = bool(recipe.thrift)
         self.limit_potentials([])
 
     def __call__(self, inputs: Any, labels: Tensor) -> tuple[Tensor, Tensor]:
@@ -54,15 +56,20 @@ class Objective:
 
         The penalty on hidden potentials is in the neurons' own backward pass.
         """
-        scores, activities = self._model.outcome(inputs)
+        outcome = self._model.outcome(inputs)
+        scores = outcome.scores
         excess = functional.softshrink(scores, OUTPUT_LIMIT).square().sum(1).mean()
-        error = functional.cross_entropy(
-            scores, labels, label_smoothing=self._recipe.label_smoothing
-        )
-        priced = zip(self._prices, activities, strict=True)
-        energy = sum(price * activity() for price, activity in priced if price)
-        loss = error + RANGE_PENALTY / 2 * excess + self._strength * energy
+        error = self._error(inputs, scores, labels)
+        loss = error + RANGE_PENALTY / 2 * excess + self._energy_penalty(outcome)
         return loss, functional.cross_entropy(scores.detach(), labels, reduction="none")
+
+    def _error(self, inputs: Any, scores: Tensor, labels: Tensor) -> Tensor:
+        smoothing = self._recipe.label_smoothing
+        return functional.cross_entropy(scores, labels, label_smoothing=smoothing)
+
+    def _energy_penalty(self, outcome: Outcome) -> Tensor:
+        priced = (price * outcome.activity(n) for n, price in enumerate(self._prices) if price)
+        return self._strength * sum(priced)
 
     def ramp_sparsity(self, share_done: float) -> None:
         """From none to all of it, fastest at first (Zhu and Gupta 2017, arXiv 1710.01878)."""

@@ -32,14 +32,14 @@ class Defaults(Settings):
 
 
 PRESETS = {
-    "paper": Preset(data="cifar10", width=1, top_k=20, shortlist_epochs=30, first_rung=(32, 8)),
+    "paper": Preset(data="cifar10", width=1, top_k=20, shortlist_epochs=30, first_rung=(18, 4)),
     "cpu": Preset(
-        data="fashion-mnist", width=1 / 3, top_k=6, shortlist_epochs=1, first_rung=(16, 1)
+        data="fashion-mnist", width=1 / 3, top_k=6, shortlist_epochs=1, first_rung=(6, 1)
     ),
-    "sound": Preset(width=1, top_k=6, shortlist_epochs=3, first_rung=(16, 2)),
-    "events": Preset(width=1, top_k=4, shortlist_epochs=2, first_rung=(12, 1)),
+    "sound": Preset(width=1, top_k=6, shortlist_epochs=3, first_rung=(9, 3)),
+    "events": Preset(width=1, top_k=4, shortlist_epochs=2, first_rung=(6, 1)),
 }
-# The one that beat random search most steadily: see docs/energy.md.
+# No score predicts accuracy much better than this free one: see docs/scores.md.
 PARETO_SCORE = "multiply-adds"
 TODAY = Defaults(
     presets=PRESETS, recipes=RECIPES, pareto_score=PARETO_SCORE, models=shipped("models")

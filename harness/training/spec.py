@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, Field, StrictBool, model_serializer
 from harness.errors import InputError
 from harness.fixed_point import DECAY_UNIT, MAX_DELAY_STEPS, UNIT, Shape, shape_text
 from harness.graph import SELF, Connection, Conv, Dense, Graph, Layer, Synapse, Unweighted
-from harness.neurons import Cuba, Neuron, Sigma, SigmaDelta
+from harness.neurons import Cuba, Neuron, Relay, Sigma, SigmaDelta
 from harness.neurons.cuba import UNREACHABLE_THRESHOLD
 from harness.nn.trainer.recipe import Settings
 
@@ -109,6 +109,14 @@ class Spec(SharedSettings):
             return replace(graph.without_input_neurons(), graded_input=not self.binary_input)
         return graph
 
+    def with_widths(self, widths: Sequence[int]) -> "Spec":
+        """With these channels or features in its layers."""
+        layers = (
+            layer.model_copy(update={"channels" if layer.type == "conv" else "features": width})
+            for layer, width in zip(self.layers, widths, strict=True)
+        )
+        return self.model_copy(update={"width": 1.0, "layers": tuple(layers)})
+
     @property
     def needs_recordings(self) -> bool:
         delays = (layer.max_delay for layer in self.layers if isinstance(layer, DenseSpec))
@@ -154,6 +162,12 @@ class Spec(SharedSettings):
             )
         weight = Unweighted((channels, inputs // spec.groups, kernel, kernel))
         return Conv(weight, (spec.stride,) * 2, (kernel // 2,) * 2, groups=spec.groups)
+
+
+def hidden_widths(graph: Graph) -> tuple[int, ...]:
+    """Of the layers that its spec lists."""
+    hidden = graph.layers[int(graph.has_input_neurons) : -1]
+    return tuple(layer.shape[0] for layer in hidden if not isinstance(layer.neuron, Relay))
 
 
 def _skip(source: Layer, shape: Shape, beside: Synapse) -> Synapse:

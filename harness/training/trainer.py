@@ -39,6 +39,8 @@ from harness.training.recordings import Recordings
 CALIBRATION_BATCHES = 20
 EVALUATION_BATCH = {"cpu": 64, "cuda": 512}
 _MOST_UNSAVED_S = 10
+_TIMED_S, _MOST_TIMED_UPDATES = 0.5, 12
+_FORWARD_SHARE = 0.5  # Of an update's time, for an exact pass over a batch.
 
 
 class DivergedError(RunError):
@@ -49,6 +51,7 @@ class DivergedError(RunError):
 class Trained:
     network: Network
     history: tuple[Epoch, ...]
+    inheritance: dict[str, Tensor]
 
 
 def scores_of(network: Network, samples: Images | Recordings) -> tuple[Tensor, float]:
@@ -93,7 +96,17 @@ class SpecTrainer(Trainer):
             model = TemporalNetwork(
                 graph, seeded(seed), first, per_channel_decays=recipe.per_channel_decays
             )
-        super().__init__(model, Objective(model, recipe), training, recipe, seed)
+        super().__init__(model, self._objective(model, recipe), training, recipe, seed)
+
+    def _objective(self, model: Model, recipe: Recipe) -> Objective:
+        return Objective(model, recipe)
+
+    def inheritance(self) -> dict[str, Tensor]:
+        """What a later training can start from."""
+        return dict(self.model.state_dict())
+
+    def _narrowed(self, network: Network) -> Network:
+        return network
 
     def batches(self, epoch: int) -> Iterator[tuple[Any, Tensor, Tensor]]:
         generator, classes = seeded(self.seed, epoch, 1), self.model.graph.layers[-1].neurons
@@ -109,15 +122,19 @@ class SpecTrainer(Trainer):
 
     def export(self) -> Network:
         if isinstance(self.model, TemporalNetwork):  # Its synapses took their step in training.
-            return self.model.export()
+            return self._narrowed(self.model.export())
         assert isinstance(self.training, Images)
         whole = islice(
             self.training.in_order(self.recipe.batch_size), self.training.batch_count(self.recipe)
         )
         batches = [inputs for inputs, _ in islice(cycle(whole), CALIBRATION_BATCHES)]
         rounded = [inputs.to(self.precision) for inputs in batches]
-        network = balance_delays(self.model.export(rounded, self.training.input_gain))
-        return centred(network, list(map(with_blank, batches)))
+        with self.threads():
+            network = self._narrowed(self.model.export(rounded, self.training.input_gain))
+        return centred(balance_delays(network), list(map(with_blank, batches)))
+
+
+NewTrainer = Callable[[Graph, Images | Recordings, Recipe, int], SpecTrainer]
 
 
 def train_graph(
@@ -127,10 +144,11 @@ def train_graph(
     seed: int,
     checkpoint: Checkpoint,
     on_epoch: Callable[[Epoch], None] = lambda epoch: None,
+    new_trainer: NewTrainer = SpecTrainer,
 ) -> Trained:
     """Train to the last epoch, going on from `checkpoint` if it exists."""
     with repeatable():
-        trainer = SpecTrainer(graph, data.training, recipe, seed)
+        trainer = new_trainer(graph, data.training, recipe, seed)
         if data.is_temporal:  # What the closing profile would refuse is refused now.
             untrained, samples = trainer.export(), data.validation_samples
             schedule = plan_schedule(untrained, samples.series_steps)
@@ -171,20 +189,34 @@ def train_graph(
                 checkpoint.save(trainer.state(), history)
                 saved_s = time.perf_counter()
             on_epoch(history[-1])
-        return Trained(network or trainer.export(), tuple(history))
+        return Trained(network or trainer.export(), tuple(history), trainer.inheritance())
+
+
+def time_update_s(
+    graph: Graph, data: TrainingData, recipe: Recipe, new_trainer: NewTrainer = SpecTrainer
+) -> float:
+    """Of a throwaway model. The first updates are slower, and one may be disturbed."""
+    steps = data.training.epoch_steps(recipe := recipe.model_copy(update={"updates": None}))
+    with repeatable():
+        trainer = new_trainer(graph, data.training, recipe, 0)
+
+        def timed_s(count: int) -> float:
+            started_s = time.perf_counter()
+            trainer.run_epoch(0, batch_limit=count)
+            return (time.perf_counter() - started_s) / min(count, steps)
+
+        timed_s(2)
+        count = min(max(round(_TIMED_S / timed_s(1)), 2), _MOST_TIMED_UPDATES)
+        return min(timed_s(count) for _ in range(2))
+
+
+def validation_updates(data: TrainingData, recipe: Recipe) -> float:
+    """How many take as long as an export and its validation."""
+    calibration = 2 * CALIBRATION_BATCHES * isinstance(data.training, Images)
+    return (calibration + len(data.validation) / recipe.batch_size) * _FORWARD_SHARE
 
 
 def estimate_epoch_s(graph: Graph, data: TrainingData, recipe: Recipe) -> float:
-    """Time a few steps of a throwaway model. A forward pass counts as a third of a step."""
-    with repeatable():
-        trainer = SpecTrainer(graph, data.training, recipe, seed=0)
-        trainer.run_epoch(0, batch_limit=3)
-        steps = data.training.epoch_steps(recipe)
-        timed = min(steps, 4)
-        started_s = time.perf_counter()
-        trainer.run_epoch(0, batch_limit=timed)
-        step_s = (time.perf_counter() - started_s) / timed
-    calibration = 2 * CALIBRATION_BATCHES * isinstance(data.training, Images)
-    forward_passes = calibration + len(data.validation) / recipe.batch_size
     validated = sum(map(recipe.validates_after, range(1, recipe.epochs + 1))) / recipe.epochs
-    return step_s * (steps + validated * forward_passes / 3)
+    updates = data.training.epoch_steps(recipe) + validated * validation_updates(data, recipe)
+    return updates * time_update_s(graph, data, recipe)

@@ -2,9 +2,9 @@
 
 import pytest
 
+from harness.compiler.tuning.pricing import Cost
 from harness.optimisation.limits import Limits
 from harness.optimisation.outcomes import Outcome, Trial
-from harness.optimisation.pricing import Cost
 from harness.optimisation.quality import Quality
 from harness.optimisation.strategy import Strategy
 

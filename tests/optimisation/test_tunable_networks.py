@@ -14,11 +14,11 @@ from harness.compiler.workload_setup import make_workload
 from harness.datasets import Samples
 from harness.graph.channels import families
 from harness.graph.schedule import plan_schedule
+from harness.nn.pruning import LayerPrice
 from harness.nn.trainer.seeds import seeded
 from harness.nn.tunable.grids import Grid
 from harness.nn.tunable.layers import WeightRules
 from harness.nn.tunable.network import TunableNetwork
-from harness.nn.tunable.pruning import LayerPrice, Pruner
 from harness.simulator import Simulator, run_samples
 from tests.optimisation.support import answers, case_workload
 from tests.support import EXAMPLE, ROOT
@@ -84,7 +84,7 @@ def test_recordings_of_their_own_lengths_run_on_the_chips_clock():
 
 def pruned(workload, prices, share):
     model, series = tunable(workload)
-    pruner = Pruner(model, [prices] * len(model.layers))
+    pruner = model.pruner([prices] * len(model.layers))
     for _ in range(4):
         run = model(series)
         pruner.see(run.activity)
@@ -107,7 +107,7 @@ def test_closed_channels_go_without_a_change_to_any_answer(case):
 def test_the_operations_in_the_loss_are_those_that_the_simulator_counts():
     workload = case_workload("modules/snntorch_rleaky")
     model, series = tunable(workload)
-    counted = Pruner(model, [LayerPrice(1, 0, 0)] * 2).see(model(series).activity).item()
+    counted = model.pruner([LayerPrice(1, 0, 0)] * 2).see(model(series).activity).item()
     batches = run_samples(Simulator(workload.network), workload, workload.schedule)
     synops = sum(layer.synops.sum() for batch in batches for layer in batch.activity)
     # It also counts the few weights that rounded to zero, and the last step's feedback.

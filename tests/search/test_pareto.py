@@ -1,6 +1,4 @@
 import math
-import sys
-from itertools import islice
 
 import numpy as np
 import pytest
@@ -19,10 +17,8 @@ from harness.profiling import profile
 from harness.quantities.typed_numbers import parse_count, parse_energy_j, parse_time_s
 from harness.records import Figure
 from harness.search.folder import SearchFolder
-from harness.search.results import Candidate
-from harness.search.settings import Limits, ParetoPlan, SearchSettings
+from harness.search.settings import ParetoPlan, SearchSettings
 from harness.search.spaces.space import Space
-from harness.search.strategies.evolution import POPULATION, evolve, score_and_energy
 from harness.search.strategies.pareto_fronts import best_trade_offs, fronts
 from harness.targets.board_files.reader import find_board
 from harness.training.spec import Spec
@@ -47,7 +43,6 @@ def test_stages_choose_their_width_depth_and_cells():
     space = changed(Space(**tomli.loads(STAGES)), width=1)
     every = list(space.sample(0))
     assert len(every) == len({space.spec(cells) for cells in every}) == space.size == 2 * 36 * 24
-    assert all(space.build(lambda q, _, c=c: space.answers(c)[q]) == c for c in every[:50])
 
     cells = (8, 2, 16, 3, 1, 8, 2, 0)
     assert space.text(cells) == "8:2 16:3,1 8:2"
@@ -120,37 +115,6 @@ def test_rungs_halve_the_networks_and_double_the_epochs():
     assert changed(settings, shortlist_epochs=8).rungs(1000) == [(20, 8), (4, 16)]
 
 
-@pytest.mark.parametrize("limits", [None, Limits(energy_j=150)])
-def test_breeding_beats_drawing_at_random(limits):
-    """On a toy problem, in which depth is merit and width is energy."""
-    settings = WIDE
-    settings = changed(settings, budget=6 * POPULATION, limits=limits)
-
-    def score(drawn):
-        for index, cells in drawn:
-            energy_j = sum(layer.channels for layer in settings.space.spec(cells).layers[:-1])
-            forecast = {"energy_j": Figure(value=energy_j, source="estimated")}
-            fits = not (limits and limits.breach(1, forecast))
-            yield Candidate(
-                index=index,
-                cells=cells,
-                parameters=1,
-                multiply_adds=1,
-                status="scored" if fits else "does not fit",
-                score=sum(map(bool, cells)) if fits else None,
-                forecast=forecast,
-            )
-
-    def mean_energy_j(candidates):
-        return np.mean([c.forecast["energy_j"].value for c in candidates[-POPULATION:]])
-
-    bred = evolve(settings, lambda drawn: list(score(drawn)))
-    drawn = list(score(enumerate(islice(settings.space.sample(0), settings.budget))))
-    assert len({candidate.cells for candidate in bred}) == settings.budget
-    assert bred[:POPULATION] == drawn[:POPULATION]
-    assert mean_energy_j(bred) < 0.7 * mean_energy_j(drawn)
-
-
 def test_the_forecast_counts_the_synapses_that_the_simulator_does(cli, tmp_path):
     """With every weight and every input non-zero, each synapse is used once."""
     layers = [{"type": "conv", "channels": 64, "kernel": 5, "stride": 2, "groups": 2}]
@@ -183,12 +147,13 @@ def test_a_limit_drops_candidates_and_changes_no_score(cli, option, unit, name):
     assert any("over the limit" in c["reason"] for c in result["rejected"])
 
 
-def test_limits_that_cannot_be_met_are_refused(cli, monkeypatch):
+def test_limits_that_cannot_be_met_are_refused(cli):
     assert "Raise the limits" in cli(*SCORE, "--max-params", 10).err
     assert "--target loihi2" in cli(*SCORE, "--max-energy", "1J", "--target", "cpu").refusal
     assert "Add --pareto" in cli(*SCORE, "--finalists", 2).refusal
-    monkeypatch.setitem(sys.modules, "optuna", None)
-    assert "pip install optuna" in cli(*SCORE, "--pareto").refusal
+    assert "Add --pareto" in cli(*SCORE, "--time", "1h").refusal
+    assert "--time sets the epochs" in cli(*PARETO, "--time", "1h").refusal
+    assert "with its unit" in cli(*SCORE, "--pareto", "--time", "60").refusal
 
 
 @pytest.mark.parametrize("mode", [[], ["--pareto"]])
@@ -247,12 +212,3 @@ def test_a_whole_pareto_search(cli, tmp_path):
     assert cli(*PARETO, "--out", "found", "--json").json == result.as_json()
     assert path.stat().st_mtime_ns == written
     assert "other settings" in cli("study", *SMALL, "--networks", 12, "--out", "found").refusal
-
-
-def test_breeding_goes_on_from_a_folder_as_if_never_stopped(cli, tmp_path, monkeypatch):
-    monkeypatch.setattr("harness.search.strategies.evolution.POPULATION", 4)
-    search = [*SCORE, "--pareto", "--json", "--out", "bred"]
-    whole = cli(*search).json
-    for index in range(6, 12):
-        (tmp_path / f"bred/scores/{index}.json").unlink()
-    assert cli(*search).json == whole

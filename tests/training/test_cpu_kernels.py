@@ -98,7 +98,7 @@ def test_compiled_batch_norm_is_pytorchs(monkeypatch, add, kind, precision):
         received = [(drawn(shape, 2, precision) + 2).requires_grad_()]
         received += [drawn(shape, 3, precision).requires_grad_()] if add else []
         sent, means = folded.respond(received)
-        loss = (sent * drawn(shape, 4)).sum() + 100 * folded.activity(means())
+        loss = (sent * drawn(shape, 4)).sum() + 100 * folded.activity(means()).mean()
         gradients = torch.autograd.grad(loss, (*received, *folded.parameters()))
         return sent, means(), folded.batch_mean, folded.batch_variance, folded.spread, *gradients
 

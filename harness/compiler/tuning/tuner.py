@@ -15,6 +15,7 @@ from harness.compiler.workload import Workload
 from harness.errors import InputError
 from harness.graph import Network
 from harness.graph.schedule import answer_unit
+from harness.nn.pruning import LayerPrice
 from harness.nn.temporal.steps import Series
 from harness.nn.trainer.device import repeatable, training_precision
 from harness.nn.trainer.loop import Trainer
@@ -23,7 +24,6 @@ from harness.nn.trainer.seeds import seeded
 from harness.nn.tunable.grids import FULL_BITS, is_trained
 from harness.nn.tunable.layers import WeightRules
 from harness.nn.tunable.network import TunableNetwork
-from harness.nn.tunable.pruning import LayerPrice, Pruner
 
 # Shares of the run. The worth of each weight is first watched, and the end is left to recover in.
 _FIRST_CUT, _LAST_CUT, _CUTS = 0.05, 0.55, 25
@@ -62,7 +62,7 @@ class Tuned(NamedTuple):
 
 
 class _Objective:
-    limit = 0.0
+    limit, is_ramped = 0.0, True
 
     def __init__(
         self, model: TunableNetwork, workload: Workload, lesson: Lesson, thinning: Thinning | None
@@ -75,7 +75,7 @@ class _Objective:
             unit, self._steps_power = unit * schedule.answer_steps, decoder.steps_power - 1
         self._gain = unit * torch.tensor(decoder.gain, device=device)
         self._offset = torch.tensor(decoder.offset, device=device)
-        self.pruner = Pruner(model, thinning.prices) if thinning else None
+        self.pruner = model.pruner(thinning.prices) if thinning else None
         self._cuts, self._first_energy_j = 0, 0.0
 
     def __call__(self, series: Series, rows: Tensor) -> tuple[Tensor, Tensor]:
@@ -99,9 +99,8 @@ class _Objective:
             return
         self._cuts = int(along * _CUTS)
         goal_j = self._first_energy_j - self._thinning.saving_j * (1 - (1 - along) ** 3)
-        # Half a sample's squared gradient is its loss, and a batch's mean has less by its size.
-        most_worth_per_j = 2 * self._thinning.most_loss_per_j / self._batch_size
-        self.pruner.prune(self.pruner.energy_j - goal_j, most_worth_per_j)
+        saving_j = self.pruner.energy_j - goal_j
+        self.pruner.prune(saving_j, self._thinning.most_loss_per_j, self._batch_size)
 
 
 def check_tunable(workload: Workload) -> None:

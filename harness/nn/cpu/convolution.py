@@ -16,6 +16,7 @@ from harness.nn.cpu.toom_cook import GEOMETRIES, TILE, Transforms
 from harness.nn.cpu.vector_loops import LANES, MATRICES
 
 _TILES_AT_ONCE = 48
+_FEW_WEIGHTS = 50_000  # Waking a thread would take as long.
 
 
 def can_tile(conv: Synapse, weight: Tensor) -> bool:
@@ -43,7 +44,13 @@ def _empty(*shape: int) -> Floats:
 
 def _transformed(weights: Floats, tiling: Tiling) -> Floats:
     out = tile_kernels.room(tiling.points**2, len(weights), weights.shape[3])
-    tile_kernels.move_tiles(weights, tiling, 0, len(weights), out, False)
+    if weights.size < _FEW_WEIGHTS:
+        tile_kernels.move_tiles(weights, tiling, 0, len(weights), out, False)
+        return out
+    in_parts(
+        lambda n: tile_kernels.move_tiles(weights, tiling, n.start, n.stop, out[:, n], False),
+        len(weights),
+    )
     return out
 
 

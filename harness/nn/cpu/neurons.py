@@ -50,7 +50,11 @@ class _Layout:
         return (values.view(torch.int16) if values.dtype == torch.bfloat16 else values).numpy()
 
     def by_place(self, *by_channel: Rows) -> Rows:
-        return np.tile(np.array(by_channel, np.float32), self._pixels)
+        return (
+            np.array(by_channel, np.float32)[:, None]
+            .repeat(self._pixels, 1)
+            .reshape(len(by_channel), -1)
+        )
 
     def totals(self, work: Callable[[slice], Rows]) -> Rows:
         """By channel, over all images."""

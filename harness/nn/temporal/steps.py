@@ -14,6 +14,7 @@ from torch import Tensor
 from harness.fixed_point import MAX_WEIGHT, MIN_WEIGHT, UNIT
 from harness.graph import Connection, Graph, Layer, Network, Shape
 from harness.neurons import Cuba
+from harness.nn.activity import messages_sent
 from harness.nn.arithmetic import MESSAGE_UNIT, weigh
 from harness.nn.temporal.functions import (
     SUM_UNIT,
@@ -142,6 +143,12 @@ class Run:
             size = sent.abs()
             sent = size * (size.detach().sign().sum() / size.detach().sum().clamp(min=1))
         return (sent.mean(2) * self._is_charged).sum() / self._is_charged.sum()
+
+    def messages_of(self, source: int) -> Tensor:
+        """Each neuron's, for one sample."""
+        sent = self.messages[source + 1] * self._is_charged[:, :, None]
+        frames = _frames(sent, self.graph.shape_of(source)).unflatten(0, sent.shape[:2])
+        return messages_sent(frames.transpose(0, 1), self.graph.sends(source) == "spikes")
 
     @property
     def largest_message(self) -> float:

@@ -1,9 +1,8 @@
 """Float parameters that are rounded to the chip's integers in every step of training."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import torch
@@ -13,6 +12,7 @@ from harness.fixed_point import DECAY_UNIT, TRAINED_WEIGHT_LIMIT, UNIT, IntArray
 from harness.graph import Connection, Graph, Layer, Network
 from harness.graph.defaults import Defaults
 from harness.neurons import Cuba, SigmaDelta
+from harness.nn.activity import Outcome
 from harness.nn.arithmetic import channels_last, weigh
 from harness.nn.one_step import weighted
 from harness.nn.temporal.functions import SUM_UNIT
@@ -209,6 +209,7 @@ class TemporalNetwork(nn.Module):
             nn.ModuleList(self.hidden),
             TemporalLayer(graph.layers[-1], generator),
         )
+        self.layer_weights = [layer.weights for layer in (*self.hidden, self.output)]
         self.output_weight = self.output.weights[0]
         self._input_neurons = [Integers.of(layer) for layer in graph.layers[: self._first]]
         self.input_gain = _input_gain(first.values) if graph.graded_input else UNIT
@@ -243,11 +244,10 @@ class TemporalNetwork(nn.Module):
             run.advance(position, own)
         return run, run.answers(last)
 
-    def outcome(self, series: Series) -> tuple[Tensor, Sequence[Callable[[], Tensor]]]:
-        """The scores, and a way to find each hidden layer's activity."""
+    def outcome(self, series: Series) -> Outcome:
         run, answers = self.run(series)
-        hidden = range(self._first, len(self.graph.layers) - 1)
-        return run.scores(answers.float()), [partial(run.activity, position) for position in hidden]
+        scores = run.scores(answers.float())
+        return Outcome(scores, lambda number: run.activity(self._first + number), run.messages_of)
 
     def export(self) -> Network:
         layers = (layer.exported() for layer in (*self.hidden, self.output))

@@ -39,6 +39,7 @@ class Batches(Protocol):
 class Goal(Protocol):
     limit: float
     """On potentials."""
+    is_ramped: bool
 
     def __call__(self, inputs: Any, labels: Tensor, /) -> tuple[Tensor, Tensor]:
         """The loss, and each sample's error."""
@@ -91,18 +92,20 @@ class Trainer:
 
     def run_epoch(self, epoch: int, batch_limit: int | None = None) -> float:
         """Returns the mean loss. Epochs count from 0."""
-        steps = self.training.epoch_steps(self.recipe)
-        # Finding the cutoffs takes a sort, so a long run does it only now and then.
-        interval = min(max(steps * self.recipe.epochs // 50, 1), 32)
+        steps, epochs = self.training.epoch_steps(self.recipe), self.recipe.epochs
+        total = self.recipe.updates or steps * epochs
+        count = min(batch_limit or steps, steps, total - epoch * steps)
+        # Pruning takes a sort, so a long run does it only now and then.
+        interval = min(max(total // 50, 1), 32)
         self._loss_sum.zero_()
         with self.threads():
-            for index, batch in enumerate(islice(self.batches(epoch), batch_limit)):
-                epochs_done = epoch + index / steps
-                if self.recipe.thrift and index % interval == 0:
-                    self.objective.ramp_sparsity(epochs_done / self.recipe.epochs)
-                self.optimiser.set_rates(epochs_done)
+            for index, batch in enumerate(islice(self.batches(epoch), count)):
+                share_done = (epoch * steps + index) / total
+                if self.objective.is_ramped and index % interval == 0:
+                    self.objective.ramp_sparsity(share_done)
+                self.optimiser.set_rates(share_done * epochs)
                 (self._replay if self._loss_sum.is_cuda else self._step)(*batch)
-        return float(self._loss_sum) / min(steps, batch_limit or steps)
+        return float(self._loss_sum) / count
 
     def run_until(self, share_done: Callable[[int], float]) -> None:
         """`share_done` gets the number of steps taken, and may also look at a clock."""

@@ -6,7 +6,6 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 FEWEST_STEPS = 50
-_FEWEST_VALIDATIONS = 6
 
 
 class Settings(BaseModel):
@@ -57,6 +56,10 @@ class Recipe(Settings):
     thrift: Sparsity | None = None
     passes: int = Field(default=1, ge=1)
     """Over the training images, in each epoch."""
+    updates: int | None = Field(default=None, ge=1)
+    """Where the run ends within its last epoch, their number in all."""
+    validations: int = Field(default=6, ge=1)
+    """The fewest that a long run makes. Each takes an export, which is costly."""
 
     @property
     def repeats_hard(self) -> bool:
@@ -68,9 +71,16 @@ class Recipe(Settings):
         steps = max(1, count // self.batch_size)
         return self.model_copy(update={"passes": math.ceil(FEWEST_STEPS / steps)})
 
+    def lasting(self, updates: int, samples: int) -> "Recipe":
+        """For so many updates, on a training set of this size."""
+        steps = max(1, samples // self.batch_size)
+        passes = math.ceil(min(FEWEST_STEPS, updates) / steps)
+        epochs = math.ceil(updates / (passes * steps))
+        return self.model_copy(update={"updates": updates, "passes": passes, "epochs": epochs})
+
     def validates_after(self, epoch: int) -> bool:
-        """Exporting is costly, so a long run does it now and then. Epochs count from 1."""
-        return (self.epochs - epoch) % max(1, self.epochs // _FEWEST_VALIDATIONS) == 0
+        """Epochs count from 1."""
+        return (self.epochs - epoch) % max(1, self.epochs // self.validations) == 0
 
     def rate_share(self, epochs_done: float) -> float:
         """The learning rate as a share of its highest value."""
@@ -78,6 +88,24 @@ class Recipe(Settings):
             return min(1.0, 0.2 + 0.8 * epochs_done / 5) * 0.1 ** (epochs_done // 100)
         done = epochs_done / self.epochs
         return min(0.2 + 0.8 * done / 0.03, (1 - done) / 0.97)
+
+
+class Descent(Settings):
+    """What a network inherits, and what is asked of it. Energies are estimates for one sample."""
+
+    parent_sha256: str
+    teacher_sha256: str | None = None
+    inherited_passes: float
+    """Over the training set, by all its ancestors."""
+    largest_messages: tuple[float, ...]
+    """In their validations."""
+    prices_j: tuple[tuple[float, float, float], ...]
+    """For each layer, those of a `LayerPrice`."""
+    parent_energy_j: float
+    energy_share: float = 1
+    """Of the parent's, to which it is pruned."""
+    loss_per_saving: float
+    """The loss that a saving of one in the logarithm of the energy is worth."""
 
 
 class Epoch(Settings):

@@ -10,6 +10,7 @@ from harness.fixed_point import UNIT
 from harness.graph import INPUT, Network
 from harness.graph.schedule import Schedule
 from harness.neurons import Relay, Sigma, SigmaDelta
+from harness.nn.activity import messages_sent
 from harness.nn.arithmetic import (
     MESSAGE_UNIT,
     RANGE_PENALTY,
@@ -21,7 +22,6 @@ from harness.nn.arithmetic import (
 )
 from harness.nn.folded_batch_norm import with_blank
 from harness.nn.temporal.steps import Series
-from harness.nn.tunable.activity import messages_sent
 from harness.nn.tunable.layers import TunableLayer
 
 # A message holds less than 8 and a sum less than 32. The gap is for unseen images.

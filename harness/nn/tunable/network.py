@@ -1,6 +1,7 @@
 """Any integer network with gradients, under the `isolated` protocol."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import torch
@@ -8,6 +9,7 @@ from torch import Tensor, nn
 
 from harness.graph import Network
 from harness.graph.schedule import Schedule
+from harness.nn.pruning import LayerPrice, Pruner
 from harness.nn.temporal.steps import Series
 from harness.nn.tunable.held_run import HeldRun, is_held
 from harness.nn.tunable.layers import TunableLayer, TunableSynapse, WeightRules
@@ -41,6 +43,15 @@ class TunableNetwork(nn.Module):
         if is_held(self.network, self.schedule, series):
             return HeldRun(self.network, self.schedule, self.layers, series, precision)
         return TimedRun(self.network, self.schedule, self.layers, series)
+
+    def pruner(self, prices: Sequence[LayerPrice]) -> Pruner:
+        tuned = {
+            (position, number): synapse
+            for position, layer in enumerate(self.layers)
+            for number in range(len(layer.layer.connections))
+            if (synapse := layer.synapse(number))
+        }
+        return Pruner(self.network, tuned, prices)
 
     def limit_lengths(self) -> None:
         for part in self.modules():

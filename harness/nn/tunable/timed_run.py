@@ -11,10 +11,10 @@ from harness.fixed_point import DECAY_UNIT, UNIT, IntArray
 from harness.graph import INPUT, Connection, Network
 from harness.graph.schedule import Schedule
 from harness.neurons.cuba import CURRENT_LIMIT, Cuba
+from harness.nn.activity import messages_sent
 from harness.nn.arithmetic import weigh
 from harness.nn.neuron_steps import run_neurons
 from harness.nn.temporal.steps import Series
-from harness.nn.tunable.activity import messages_sent
 from harness.nn.tunable.layers import TunableLayer
 
 _USED_RANGE = 0.75  # The rest is for unseen samples.

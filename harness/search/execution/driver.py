@@ -1,17 +1,18 @@
 """Has tasks done, here or by workers, and reads what they found from the folder."""
 
 import math
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 
 from harness.profiling.findings import Progress
-from harness.search.candidates import Search, redo_costs, train_candidate
+from harness.search.candidates import Search, redo_costs
 from harness.search.execution.dispatch import run_tasks
 from harness.search.execution.runners import Advance
-from harness.search.execution.tasks import ScoreTask, TaskRunner, TrainTask
+from harness.search.execution.tasks import ScoreTask, TaskRunner, TimingTask, TrainTask
 from harness.search.execution.workers import Workers
-from harness.search.folder import SearchFolder
+from harness.search.folder import SPENT, SearchFolder
 from harness.search.results import Candidate
 from harness.search.spaces.space import Cells
 from harness.search.strategies.rank_correlation import with_ranked_parts
@@ -22,15 +23,27 @@ class Driver:
     """With no `workers`, the work is done in this process."""
 
     def __init__(
-        self, search: Search, folder: SearchFolder, workers: Workers | None, progress: Progress
+        self,
+        search: Search,
+        folder: SearchFolder,
+        workers: Workers | None,
+        progress: Progress,
+        started_s: float,
     ) -> None:
         self.search, self.folder, self.workers, self.progress = search, folder, workers, progress
-        self._runner = TaskRunner(search, folder)
+        self._runner, self._started_s = TaskRunner(search, folder), started_s
+        self._earlier_s = 0.0
+
+    @property
+    def spent_s(self) -> float:
+        """By this run and the earlier ones in its folder."""
+        return self._earlier_s + time.monotonic() - self._started_s
 
     @contextmanager
     def running(self) -> Iterator[None]:
         """Claims the folder. After a failure the jobs' logs stay."""
         with self.folder.claimed(self.search.manifest, partial(redo_costs, self.search)):
+            self._earlier_s = self.folder.duration_s(SPENT) or 0
             try:
                 yield
             finally:
@@ -73,15 +86,26 @@ class Driver:
                 missing.append(task)
             elif self.folder.trial(task.out).network:
                 # A finished network is refused if it is another's, and else names today's data.
-                out = self.folder.root / task.out
-                train_candidate(self.search, task.candidate, task.epochs, out, task.seed_offset)
+                task.trained(self.search, self.folder)
         if self.workers:  # The longest go first, so that none is left running alone.
             missing.sort(key=lambda task: -task.candidate.multiply_adds)
         total = sum(task.size for task in tasks)
-        advance = self.counter(title, total)
-        advance(total - sum(task.size for task in missing))
+        show = self.counter(title, total)
+        show(total - sum(task.size for task in missing))
+
+        def advance(count: int) -> None:
+            show(count)
+            if self.search.settings.time_s:
+                self.folder.save_duration(SPENT, self.spent_s)
+
         run_tasks(missing, self._runner, self.folder, self.workers, advance)
         return [self.folder.trial(task.out) for task in tasks]
+
+    def update_s(self, task: TrainTask) -> float:
+        timing = TimingTask(task)
+        if not timing.is_done(self.folder):
+            run_tasks([timing], self._runner, self.folder, self.workers, lambda count: None)
+        return self.folder.duration_s(timing.name) or 0
 
     def stop_workers(self) -> None:
         """So that a measurement has its device to itself."""

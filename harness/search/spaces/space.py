@@ -162,7 +162,7 @@ class Space(SharedSettings):
             self.spec(self.build(_deepest(number, width))).graph(input_channels, classes)
 
     def build(self, choose: Choose) -> Cells:
-        """Every network is asked the same questions, also about the layers that it leaves out."""
+        """It also asks about the layers that are left out, so each network takes as many draws."""
         cells: list[int] = []
         for at, layer in enumerate(self.layers):
             if isinstance(layer, SearchedSpec | ChoiceSpec):
@@ -178,20 +178,6 @@ class Space(SharedSettings):
                     is_void = setting == "residual" and depth < SHORTEST_RESIDUAL_STAGE
                     cells.append(0 if is_void else option)
         return tuple(cells)
-
-    def answers(self, cells: Cells) -> dict[str, int]:
-        """What `build` turns into `cells`. A layer that is left out repeats its stage's first."""
-        found = {}
-        for at, (layer, own) in enumerate(self._by_layer(cells)):
-            if isinstance(layer, SearchedSpec | ChoiceSpec):
-                found[f"cell {at}"] = own[0]
-            elif isinstance(layer, StageSpec):
-                found |= {f"channels {at}": own[0], f"depth {at}": len(layer.cells_taken(own))}
-                found |= {f"cell {at}.{n}": own[1 + n] or own[1] for n in range(max(layer.depths))}
-                found |= {
-                    f"{name} {at}": layer.settings(own)[name] for name in layer.chosen_settings
-                }
-        return found
 
     def _by_layer(self, cells: Cells) -> Iterator[tuple[Settings, Cells]]:
         rest = iter(cells)

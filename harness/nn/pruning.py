@@ -6,17 +6,15 @@ cost is in the loss, as in MorphNet (Gordon et al. 2018, arXiv 1711.06798).
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor
 
-from harness.graph import INPUT, Connection, Dense, Network
+from harness.graph import INPUT, Dense, Graph, Network
 from harness.graph.channels import Family, families, is_channelwise, with_channels
-from harness.nn.tunable.layers import TunableSynapse
-from harness.nn.tunable.network import TunableNetwork
 
 _MEMORY = 0.05  # The share of a running mean that each batch takes.
 _MOST_CHANNELS_AT_ONCE = 0.1
@@ -32,23 +30,36 @@ class LayerPrice(NamedTuple):
     """Over all of a sample's steps."""
 
 
+class Prunable(Protocol):
+    @property
+    def weight(self) -> Tensor: ...
+
+    @property
+    def kept(self) -> Tensor:
+        """0 where a weight is pruned."""
+
+
+Place = tuple[int, int]
+"""A layer's position, and the number of one of its connections."""
+
+
 class _Link:
     """A connection, with what its weights cost and what they are worth."""
 
-    def __init__(self, model: TunableNetwork, position: int, number: int) -> None:
-        network, layer = model.network, model.layers[position]
-        connection: Connection = layer.layer.connections[number]
-        self.position, self.source, self.synapse = position, connection.source, connection.synapse
-        self.tuned: TunableSynapse | None = layer.synapse(number)
-        self.channels, *plane = network.shape_of(self.source)
+    def __init__(
+        self, graph: Graph, place: Place, tuned: Prunable | None, device: torch.device
+    ) -> None:
+        layer = graph.layers[place[0]]
+        connection, self.tuned = layer.connections[place[1]], tuned
+        self.position, self.source, self.synapse = place[0], connection.source, connection.synapse
+        self.channels, *plane = graph.shape_of(self.source)
         # The share of a kernel's taps that a message meets.
-        self._reach = math.prod(layer.layer.shape[1:]) / math.prod(plane)
-        present = torch.tensor(self.synapse.weight != 0, device=layer.shift.device).float()
-        self.kept = self.tuned.kept if self.tuned else present
-        self.worth, self.channel_worth = (
-            torch.zeros_like(self.kept),
-            present.new_zeros(self.channels),
+        self._reach = math.prod(layer.shape[1:]) / math.prod(plane)
+        self.kept = (
+            tuned.kept if tuned else torch.tensor(self.synapse.weight != 0).float().to(device)
         )
+        self.worth = torch.zeros_like(self.kept)
+        self.channel_worth = self.kept.new_zeros(self.channels)
         if self.tuned:
             self.tuned.weight.register_post_accumulate_grad_hook(self._see_gradient)
 
@@ -99,21 +110,36 @@ class _Offer:
 
 
 class Pruner:
-    def __init__(self, model: TunableNetwork, prices: Sequence[LayerPrice]) -> None:
-        self._network, self._prices, device = model.network, prices, model.output_exponent.device
+    """What it keeps changes in place, so that a captured step and a checkpoint can follow it."""
+
+    def __init__(
+        self, graph: Graph, tuned: Mapping[Place, Prunable], prices: Sequence[LayerPrice]
+    ) -> None:
+        self._graph, self._prices = graph, prices
+        device = next(iter(tuned.values())).kept.device
         self._links = [
-            _Link(model, position, number)
-            for position, layer in enumerate(model.network.layers)
+            _Link(graph, (position, number), tuned.get((position, number)), device)
+            for position, layer in enumerate(graph.layers)
             for number in range(len(layer.connections))
         ]
-        sources = range(INPUT, len(model.layers))
-        self._gates = {s: torch.ones(model.network.shape_of(s)[0], device=device) for s in sources}
-        self._families = [f for f in families(model.network) if self._can_close(f)]
-        self._activity: dict[int, Tensor] = {}
+        sources = range(INPUT, len(graph.layers))
+        self._gates = {s: torch.ones(graph.shape_of(s)[0], device=device) for s in sources}
+        self._families = [f for f in families(graph) if self._can_close(f)]
+        read = sorted({link.source for link in self._links})
+        self._activity = {s: torch.zeros(graph.shape_of(s), device=device) for s in read}
         """A running mean, by source."""
+        self._memory = torch.ones((), device=device)  # The first batch is taken whole.
+        self._weights = [link.by_input(link.kept) for link in self._links]
         self.by_weights_j = self.by_channels_j = 0.0
         """What has been saved so far."""
-        self._count_weights()
+
+    def state(self) -> dict[str, Tensor]:
+        state = {f"gate.{source}": gate for source, gate in self._gates.items()}
+        state |= {f"activity.{source}": seen for source, seen in self._activity.items()}
+        for number, (link, weights) in enumerate(zip(self._links, self._weights, strict=True)):
+            own = {"kept": link.kept, "worth": link.worth, "channel_worth": link.channel_worth}
+            state |= {f"{name}.{number}": held for name, held in (own | {"count": weights}).items()}
+        return state | {"memory": self._memory}
 
     def _readers(self, family: Family) -> list[_Link]:
         """Those in which its channels mix with others."""
@@ -124,13 +150,15 @@ class Pruner:
         return all(link.tuned or not link.kept.any() for link in self._readers(family))
 
     def _count_weights(self) -> None:
-        self._weights = [link.by_input(link.kept) for link in self._links]
+        for link, weights in zip(self._links, self._weights, strict=True):
+            weights.copy_(link.by_input(link.kept))
 
     def see(self, activity_of: Callable[[int], Tensor]) -> Tensor:
         """The energy of a batch's samples in joules, less all that no pruning can save."""
-        activity = {source: activity_of(source) for source in {a.source for a in self._links}}
+        activity = {source: activity_of(source) for source in self._activity}
         for source, found in activity.items():
-            self._activity.setdefault(source, found.detach().clone()).lerp_(found.detach(), _MEMORY)
+            self._activity[source].lerp_(found.detach(), self._memory)
+        self._memory.fill_(_MEMORY)
         return self._energy_j(activity)
 
     @property
@@ -145,7 +173,7 @@ class Pruner:
         return torch.stack(parts).sum()
 
     def _neurons_j(self, position: int) -> Tensor:
-        places = math.prod(self._network.shape_of(position)[1:])
+        places = math.prod(self._graph.shape_of(position)[1:])
         return self._gates[position] * places * self._prices[position].neuron_j
 
     def _by_channel_j(self, link: _Link, weights: Tensor, activity: Tensor) -> Tensor:
@@ -155,8 +183,12 @@ class Pruner:
         return price.synop_j * synops + price.message_j * messages
 
     @torch.no_grad()
-    def prune(self, saving_j: float, most_worth_per_j: float = math.inf) -> None:
+    def prune(
+        self, saving_j: float, most_loss_per_j: float = math.inf, batch_size: int = 1
+    ) -> None:
         """Remove whatever loses least for what it saves, until about so much is saved."""
+        # Half a sample's squared gradient is its loss, and a batch's mean has less by its size.
+        most_worth_per_j = 2 * most_loss_per_j / batch_size
         offers = [self._weight_offer(link) for link in self._links if link.tuned]
         offers += [self._channel_offer(family) for family in self._families]
         if saving_j <= 0 or not offers:

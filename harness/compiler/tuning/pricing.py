@@ -12,7 +12,7 @@ from harness.chip.load import Work
 from harness.compiler.spike_sample import sample_demand
 from harness.compiler.workload import Workload
 from harness.graph.channels import families
-from harness.nn.tunable.pruning import LayerPrice
+from harness.nn.pruning import LayerPrice
 from harness.records import Part
 
 _SAMPLES, _STEPS = 24, 600

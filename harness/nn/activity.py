@@ -1,7 +1,20 @@
 """How many messages each neuron sends, with a gradient by which training can lower that."""
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
+
+
+class Outcome(NamedTuple):
+    """Of a batch. Activity is worked out only for those who ask."""
+
+    scores: Tensor
+    activity: Callable[[int], Tensor]
+    """A smooth share of the neurons that send, by the number of a hidden layer."""
+    messages: Callable[[int], Tensor]
+    """Each neuron's mean for a sample, as (C, H, W), by the position of a source."""
 
 
 def messages_sent(sent: Tensor, is_binary: bool) -> Tensor:

@@ -1,0 +1,99 @@
+"""The sizes that suit a Pareto search's time, from a short trial on its device."""
+
+import math
+from collections.abc import Collection
+from dataclasses import replace
+
+from harness.graph import Graph
+from harness.search.candidates import Search, sized_candidate
+from harness.search.execution.time_estimate import closing_s, judging_s
+from harness.search.settings import SearchSettings
+from harness.search.strategies.time_shares import LEADERS, PILOTS, SCORING, THINNING
+from harness.training.spec_files import changed
+from harness.training.trainer import time_update_s
+
+_WIDTHS = [round(2 ** (step / 4), 3) for step in range(-12, 5)]
+_SURVEYED = 16
+# A network of a million multiply-adds should see so many images, and a larger one more by the
+# square root. More passes than these teach little.
+_SAMPLES, _MOST_PASSES = 400_000, 150
+_TIME_POWER = 0.75  # An update's time grows with about this power of the multiply-adds.
+_LONG_RUN_SAMPLES, _LONG_RUN_BATCH = 1_000_000, 128
+_FORECAST_S, _FEWEST_DRAWN = 0.12, 12
+_LEAST_TRAINING = 3  # For each unit of time that a network takes to be judged.
+
+
+def sized_for_time(search: Search, given: Collection[str]) -> SearchSettings:
+    """The options that were `given` stay as they are."""
+    settings, data = search.settings, search.data
+    assert settings.pareto and settings.pareto.time_s
+    time_s = settings.pareto.time_s
+    if not data.is_temporal and not {"space", "width"} & {*given}:
+        for _ in range(2):  # The second trial is nearer the width that it settles.
+            search = _widest(search, time_s * LEADERS / settings.pareto.finalists)
+            if "batch_size" not in given and _wanted_samples(search) >= _LONG_RUN_SAMPLES:
+                search = _with(search, recipe=changed(settings.recipe, batch_size=_LONG_RUN_BATCH))
+        search = _within_limits(search)
+    recipe = changed(search.settings.recipe, validations=1)
+    update_s = time_update_s(_large(search), data, recipe)
+    judged_s, closed_s = (cost(data, recipe, update_s) for cost in (judging_s, closing_s))
+    affordable = {
+        "budget": max(SCORING * time_s / _FORECAST_S, _FEWEST_DRAWN),
+        "top_k": PILOTS / 2 * time_s / (_LEAST_TRAINING * judged_s),
+    }
+    counts = {
+        name: max(min(int(count), getattr(settings, name)), settings.pareto.finalists)
+        for name, count in affordable.items()
+        if name not in given
+    }
+    rounds = int(THINNING * time_s / (_LEAST_TRAINING * (judged_s + closed_s)))
+    pareto = changed(settings.pareto, rounds=max(min(rounds, settings.pareto.rounds), 1))
+    return changed(search.settings, pareto=pareto, **counts)
+
+
+def _with(search: Search, **changes: object) -> Search:
+    return replace(search, settings=changed(search.settings, **changes))
+
+
+def _at_width(search: Search, width: float) -> Search:
+    return _with(search, space=changed(search.settings.space, width=width))
+
+
+def _large_cells(search: Search) -> tuple[int, ...]:
+    """Pilots come from the larger half of the space, and this is in its middle."""
+    drawn = [cells for _, cells in search.drawn(_SURVEYED)]
+    return sorted(drawn, key=lambda cells: search.graph(cells).multiply_adds)[len(drawn) * 3 // 4]
+
+
+def _large(search: Search) -> Graph:
+    return search.graph(_large_cells(search))
+
+
+def _wanted_samples(search: Search) -> float:
+    wanted = _SAMPLES * math.sqrt(_large(search).multiply_adds / 1e6)
+    return min(wanted, _MOST_PASSES * len(search.data.training))
+
+
+def _widest(search: Search, time_s: float) -> Search:
+    """The widest that is trained enough in this time."""
+    timed, recipe = _large(search), search.settings.recipe
+    sample_s = time_update_s(timed, search.data, recipe) / recipe.batch_size
+    found = _at_width(search, _WIDTHS[0])
+    for wider in (_at_width(search, width) for width in _WIDTHS[1:]):
+        slowdown = (_large(wider).multiply_adds / timed.multiply_adds) ** _TIME_POWER
+        if _wanted_samples(wider) * sample_s * slowdown > time_s:
+            break
+        found = wider
+    return found
+
+
+def _within_limits(search: Search) -> Search:
+    """Narrower, until a large network fits the limits, and one chip if they allow no more."""
+    limits = search.settings.limits
+    most_chips = limits.chips if limits and limits.chips else 1
+    for width in reversed([width for width in _WIDTHS if width <= search.settings.space.width]):
+        search = _at_width(search, width)
+        large = sized_candidate(search, 0, _large_cells(search))
+        if large.status == "scored" and large.forecast_chips <= most_chips:
+            break
+    return search

@@ -1,0 +1,157 @@
+"""What each network of a Pareto search inherits, how far it is thinned, and how long it trains."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from harness.compiler import read_net
+from harness.compiler.tuning.pricing import priced
+from harness.compiler.workload_setup import make_workload
+from harness.datasets import WorkloadOptions
+from harness.neurons import Relay
+from harness.nn.trainer.recipe import Descent, Recipe
+from harness.search.execution.driver import Driver
+from harness.search.execution.tasks import TrainTask
+from harness.search.plans import Plan
+from harness.search.results import Candidate
+from harness.search.settings import Limits
+from harness.search.strategies import time_shares
+from harness.training.spec_files import changed
+
+_LAST_ENERGY_SHARE = 0.1  # Of all that thinning can lower in the leader, after all rounds.
+_LEAST_SHARE, _LEAST_SHARE_FOR_A_LIMIT = 0.5, 0.35  # Of the parent's, after one.
+_WITHIN_LIMIT = 0.9
+_LEAST_ERROR = 0.01
+# The loss that a saving of one in the logarithm of the energy is worth, for each unit of error.
+_LOSS_PER_ERROR = 1 / 3
+_HIGHEST_ERROR = 0.2
+_UNDISTORTED_PASSES, _DISTORTED_PASSES = 10, 60
+
+
+def error_of(trained: Candidate) -> float:
+    assert trained.validation_accuracy is not None
+    return max(1 - trained.validation_accuracy, _LEAST_ERROR)
+
+
+class Planner:
+    def __init__(self, driver: Driver) -> None:
+        self._driver, self._folder = driver, driver.folder
+        self._search, self._settings = driver.search, driver.search.settings
+
+    def rung(
+        self, tasks: Sequence[TrainTask], parents: Sequence[Candidate], number: int, rungs: int
+    ) -> list[TrainTask]:
+        """The last of the `rungs` trains the leaders. In the first, `parents` are untrained."""
+        is_final = number == rungs
+
+        def plan(task: TrainTask, parent: Candidate) -> Plan:
+            recipe = changed(self._settings.recipe, epochs=task.epochs)
+            recipe = recipe if is_final else changed(recipe, validations=1)
+            if number == 1:
+                return Plan(recipe=recipe)
+            # A pilot's error is well above that which its training will come to.
+            descent, _ = self._descent(parent, error_of(parent) / 6)
+            return Plan(recipe=recipe, descent=descent, parent=Path(str(parent.network)))
+
+        share = time_shares.of_rung(number, rungs)
+        return self._planned(tasks, parents, plan, number, share)
+
+    def thinning(self, parents: Sequence[Candidate], number: int) -> list[TrainTask]:
+        settings, folder = self._settings, self._folder
+        epochs, rounds = settings.thinning_epochs, settings.thinning_rounds
+
+        def plan(task: TrainTask, parent: Candidate) -> Plan:
+            load = (settings.limits or Limits()).load(0, self._search.costs(parent))
+            descent, variable_share = self._descent(parent, error_of(parent))
+            share = 1 - variable_share * (1 - max(_LAST_ENERGY_SHARE ** (1 / rounds), _LEAST_SHARE))
+            if load > 1:
+                share = max(min(share, _WITHIN_LIMIT / load), _LEAST_SHARE_FOR_A_LIMIT)
+            teacher = Path("final", parent.file_name)
+            descent = changed(
+                descent,
+                energy_share=share,
+                teacher_sha256=read_net(folder.root / teacher).sha256,
+            )
+            recipe = changed(settings.recipe, epochs=epochs, validations=1)
+            return Plan(
+                recipe=recipe, descent=descent, parent=Path(str(parent.network)), teacher=teacher
+            )
+
+        tasks = [
+            TrainTask(
+                folder.candidate(each.index).model_copy(update={"score": each.score}),
+                epochs,
+                Path(f"thinned-{number}", f"candidate-{each.index}-thinned-{number}.net"),
+            )
+            for each in parents
+        ]
+        return self._planned(tasks, parents, plan, 100 + number, 1 / (rounds + 1 - number))
+
+    def _planned(
+        self,
+        tasks: Sequence[TrainTask],
+        parents: Sequence[Candidate],
+        new_plan: Callable[[TrainTask, Candidate], Plan],
+        seed_offset: int,
+        time_share: float,
+    ) -> list[TrainTask]:
+        """A stored plan stands, since prices and times may have changed since it was begun."""
+        stored = [self._folder.plan(task.out) for task in tasks]
+        drafts = [
+            task._replace(plan=plan or new_plan(task, parent), seed_offset=seed_offset)
+            for task, parent, plan in zip(tasks, parents, stored, strict=True)
+        ]
+        updates = None
+        if self._settings.time_s and not all(stored):
+            updates = time_shares.updates_for(self._driver, drafts, time_share)
+        planned = []
+        for task, plan in zip(drafts, stored, strict=True):
+            if plan is None:
+                assert task.plan
+                recipe = self._for_its_length(task.plan, updates)
+                plan = task.plan.model_copy(update={"recipe": recipe})
+                self._folder.save_plan(plan, task.out)
+            planned.append(task._replace(plan=plan, epochs=plan.recipe.epochs))
+        return planned
+
+    def _for_its_length(self, plan: Plan, updates: int | None) -> Recipe:
+        """The longer a run, the more it must be kept from learning its images by heart."""
+        recipe, data = plan.recipe, self._search.data
+        if updates:
+            recipe = recipe.lasting(updates, len(data.training))
+        if data.is_temporal or (self._search.options or {}).keys() & {
+            "distortion",
+            "cutout_pixels",
+        }:
+            return recipe
+        # A thinned network has seen them in its leader's training already.
+        passes = self._passes(recipe) * (2 if plan.teacher else 1)
+        strength = (passes - _UNDISTORTED_PASSES) / (_DISTORTED_PASSES - _UNDISTORTED_PASSES)
+        return changed(recipe, distortion=round(min(max(strength, 0), 1), 1))
+
+    def _passes(self, recipe: Recipe) -> float:
+        steps = self._search.data.training.epoch_steps(recipe)
+        return recipe.passes * (recipe.updates / steps if recipe.updates else recipe.epochs)
+
+    def _descent(self, parent: Candidate, error: float) -> tuple[Descent, float]:
+        """With no pruning, and the share of the parent's energy that thinning can lower."""
+        search, path = self._search, Path(str(parent.network))
+        network, plan = read_net(self._folder.root / path), self._folder.plan(path)
+        assert plan and search.chip
+        options = WorkloadOptions(data=self._folder.validation_images)
+        found = priced(make_workload(network, options, search.chip), search.chip)
+        pairs = zip(found.prices, network.layers, strict=True)
+        largest = [epoch["largest_message"] for epoch in network.provenance.training["history"]]
+        earlier = plan.descent
+        descent = Descent(
+            parent_sha256=network.sha256,
+            inherited_passes=self._passes(plan.recipe)
+            + (earlier.inherited_passes if earlier else 0),
+            largest_messages=(
+                *(earlier.largest_messages if earlier else ()),
+                *filter(None, largest),
+            ),
+            prices_j=tuple(own for own, layer in pairs if not isinstance(layer.neuron, Relay)),
+            parent_energy_j=found.cost.energy_j,
+            loss_per_saving=_LOSS_PER_ERROR * min(error, _HIGHEST_ERROR),
+        )
+        return descent, found.variable_j / found.cost.energy_j
