@@ -60,7 +60,7 @@ class CommonOptions(TypedDict, total=False):
     distortion: Annotated[
         float,
         Option(
-            "Warp, recolour and mix the images, from 0 to 1. For 60 epochs or more, try 1.",
+            "Mix images, and warp those in colour, from 0 to 1. For 40 epochs or more, try 1.",
             "STRENGTH",
             setting="recipe.distortion",
         ),

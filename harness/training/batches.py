@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from harness.fixed_point import UNIT, Shape
-from harness.nn.trainer.augmentation import crop_and_flip, cut_out
+from harness.nn.trainer.augmentation import are_photographs, crop_and_flip, cut_out
 from harness.nn.trainer.recipe import Recipe
 
 _AUGMENTED_VALUES = 1 << 21
@@ -66,7 +66,9 @@ class Images:
         """
         device, count = self.levels.device, len(self)
         # A small image could otherwise be shifted out of sight.
-        wanted = round(recipe.shift_pixels * (1 + recipe.distortion))
+        wanted = round(
+            recipe.shift_pixels * (1 + recipe.distortion if are_photographs(self.levels) else 1)
+        )
         reach = min(wanted, min(self.levels.shape[2:]) // 8)
         order = torch.randperm(count, generator=generator).to(device)
         offsets = torch.randint(2 * reach + 1, (count, 2), generator=generator).to(device)

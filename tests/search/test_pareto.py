@@ -1,4 +1,7 @@
 import math
+from itertools import pairwise
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -6,18 +9,20 @@ import tomli
 from hypothesis import given
 from hypothesis import strategies as st
 
+import harness
 from harness.chip import map_network
 from harness.chip.demand import Demand
 from harness.chip.meter import Steps
 from harness.compiler import read_net
 from harness.datasets import WorkloadOptions
 from harness.errors import InputError
+from harness.nn.trainer.loop import Trainer
 from harness.nn.trainer.recipe import RECIPES
 from harness.profiling import profile
 from harness.quantities.typed_numbers import parse_count, parse_energy_j, parse_time_s
 from harness.records import Figure
 from harness.search.folder import SearchFolder
-from harness.search.settings import ParetoPlan, SearchSettings
+from harness.search.settings import NEW_PARETO, ParetoPlan, SearchSettings
 from harness.search.spaces.space import Space
 from harness.search.strategies.pareto_fronts import best_trade_offs, fronts
 from harness.targets.board_files.reader import find_board
@@ -25,11 +30,11 @@ from harness.training.spec import Spec
 from harness.training.spec_files import changed, read_toml
 from tests.search.conftest import SMALL, STAGES
 from tests.training.small import filled
+from tests.training.sweeps import sweeps
 
-pytestmark = pytest.mark.usefixtures("small")
+pytestmark = pytest.mark.usefixtures("small", "two_rounds")
 SCORE = ["search", *SMALL, "--score-only", "--budget", 12]
-PARETO = ["search", *SMALL, "--pareto", "--budget", 12, "--top-k", 3, "--finalists", 2]
-PARETO += ["--epochs", 2]
+PARETO = ["search", *SMALL, "--pareto", "--budget", 12, "--top-k", 3, "--epochs", 3]
 WIDE = SearchSettings(
     preset="cpu",
     space=changed(read_toml(Space, "wide"), width=1 / 3),
@@ -37,6 +42,11 @@ WIDE = SearchSettings(
     shortlist_epochs=1,
     recipe=RECIPES["cpu"],
 )
+
+
+@pytest.fixture
+def two_rounds(monkeypatch):
+    monkeypatch.setattr("harness.search.request.NEW_PARETO", changed(NEW_PARETO, rounds=2))
 
 
 def test_stages_choose_their_width_depth_and_cells():
@@ -115,6 +125,12 @@ def test_rungs_halve_the_networks_and_double_the_epochs():
     assert changed(settings, shortlist_epochs=8).rungs(1000) == [(20, 8), (4, 16)]
 
 
+def test_a_third_of_the_pilots_go_on_until_the_leader_is_left():
+    settings = changed(WIDE, pareto=NEW_PARETO, top_k=9)
+    assert settings.rungs(1000) == [(9, 1), (3, 2), (1, 12)]
+    assert (settings.thinning_rounds, settings.thinning_epochs) == (5, 4)
+
+
 def test_the_forecast_counts_the_synapses_that_the_simulator_does(cli, tmp_path):
     """With every weight and every input non-zero, each synapse is used once."""
     layers = [{"type": "conv", "channels": 64, "kernel": 5, "stride": 2, "groups": 2}]
@@ -158,7 +174,7 @@ def test_limits_that_cannot_be_met_are_refused(cli):
 
 @pytest.mark.parametrize("mode", [[], ["--pareto"]])
 def test_a_network_that_trains_past_a_limit_is_no_answer(cli, monkeypatch, mode):
-    tiny = {"energy_j": Figure(value=1e-12, source="estimated")}
+    tiny = dict.fromkeys(("energy_j", "chips"), Figure(value=1e-12, source="estimated"))
     monkeypatch.setattr("harness.search.candidates.forecast_costs", lambda *arguments: tiny)
     brief = ["--budget", 2, "--top-k", 1, "--shortlist-epochs", 1, "--epochs", 1]
     outcome = cli("search", *SMALL, *brief, *mode, "--max-energy", "1nJ")
@@ -166,49 +182,119 @@ def test_a_network_that_trains_past_a_limit_is_no_answer(cli, monkeypatch, mode)
     assert "No finished network" in outcome.err
 
 
-def test_a_brief_training_past_a_limit_ends_no_search(cli, monkeypatch):
-    def costs(network, *arguments):
-        is_brief = network.metadata["training"]["epochs"] == 1
-        return {"energy_j": Figure(value=2.0 if is_brief else 0.5, source="estimated")}
-
-    monkeypatch.setattr("harness.search.execution.tasks.simulated_costs", costs)
-    first, last = cli(*PARETO, "--max-energy", "1J", "--json").json["rungs"]
-    assert all("over the limit" in candidate["reason"] for candidate in first)
-    assert len(last) == 2 and not any("reason" in candidate for candidate in last)
+@pytest.mark.slow
+def test_thinning_brings_a_leader_within_a_limit_that_it_exceeds(cli):
+    leader = cli(*PARETO, "--json").json["rungs"][1][0]
+    limit_j = float(f"{0.8 * leader['metrics']['loihi2']['energy_j']['value']:.3g}")
+    result = cli(*PARETO, "--max-energy", f"{limit_j}J", "--json").json
+    assert "over the limit" in result["rungs"][1][0]["reason"]
+    assert max(c["metrics"]["loihi2"]["energy_j"]["value"] for c in result["front"]) <= limit_j
 
 
 def test_a_whole_pareto_search(cli, tmp_path):
     done = cli(*PARETO, "--out", "found")
-    assert "3 for 1 epoch, then 2 for 2 epochs" in done.err and "The front" in done.out
+    assert "3 for 1 epoch, then 1 for 3 epochs, then 2 rounds of thinning for 1 epoch" in done.err
+    assert "The front" in done.out
     folder = SearchFolder(tmp_path / "found")
     result = folder.result()
 
-    def accuracy_and_energy(candidate):
-        return candidate.validation_accuracy, candidate.metrics["loihi2"]["energy_j"].value
+    def energy_j(candidate):
+        return candidate.metrics["loihi2"]["energy_j"].value
 
-    def indices(candidates):
-        return [candidate.index for candidate in candidates]
-
-    first, last = result.rungs
-    assert indices(first) == indices(best_trade_offs(result.candidates, score_and_energy, 3))
-    assert indices(last) == indices(best_trade_offs(first, accuracy_and_energy, 2))
-    assert indices(result.front) == indices(next(fronts(last, accuracy_and_energy)))
-    assert result.winner.validation_accuracy == max(c.validation_accuracy for c in last)
+    pilots, *lineage = result.rungs
+    lineage = [only for (only,) in lineage]
+    assert {each.index for each in pilots} <= {each.index for each in result.candidates[:6]}
+    pilot = next(each for each in pilots if each.index == lineage[0].index)
+    assert pilot.validation_accuracy > min(each.validation_accuracy for each in pilots)
+    for parent, heir in pairwise([pilot, *lineage]):
+        descent = read_net(folder.root / heir.network).metadata["training"]["descent"]
+        assert descent["parent_sha256"] == read_net(folder.root / parent.network).sha256
+    assert all(energy_j(heir) < 0.9 * energy_j(parent) for parent, heir in pairwise(lineage))
+    assert lineage[-1].parameters < lineage[0].parameters
+    assert result.front[0].network == lineage[-1].network
+    assert result.winner.validation_accuracy == max(c.validation_accuracy for c in lineage)
     assert len(folder.stored_records()) == len(result.front)
     assert cli("plot", "found", "--kind", "layers").out.count("Wrote") == len(result.front)
 
-    path = folder.root / result.winner.network
-    assert read_toml(Spec, path.with_suffix(".toml")) == Spec(**read_net(path).metadata["spec"])
+    cheapest = result.front[0]
+    path = folder.root / cheapest.network
+    spec = read_toml(Spec, path.with_suffix(".toml"))
+    assert spec == Spec(**read_net(path).metadata["spec"])
+    assert spec.graph(1, 10).parameters == cheapest.parameters == read_net(path).parameters
     (tested,) = cli("profile", path, "--json").json
-    assert tested["metrics"] == result.as_json()["winner"]["metrics"]["loihi2"]
+    assert tested["metrics"] == result.as_json()["front"][0]["metrics"]["loihi2"]
     assert tested["target"]["mapping"] == result.settings.pareto.mapping == "balanced"
     (validated,) = cli("profile", path, "--data", folder.validation_images, "--json").json
-    (finalist,) = (c for c in last if c.index == result.winner.index)
-    energy_j = validated["metrics"]["energy_j"]["value"]
-    assert accuracy_and_energy(finalist)[1] == energy_j
-    assert abs(math.log(finalist.forecast["energy_j"].value / energy_j)) < math.log(2)
+    assert validated["metrics"]["energy_j"]["value"] == energy_j(lineage[-1])
+    assert validated["metrics"]["accuracy"]["value"] == cheapest.validation_accuracy
+    assert abs(math.log(pilot.forecast["energy_j"].value / energy_j(pilot))) < math.log(2)
 
     written = path.stat().st_mtime_ns
     assert cli(*PARETO, "--out", "found", "--json").json == result.as_json()
     assert path.stat().st_mtime_ns == written
     assert "other settings" in cli("study", *SMALL, "--networks", 12, "--out", "found").refusal
+
+
+@pytest.fixture
+def pretended_clock(monkeypatch):
+    """An update takes a second, and nothing else takes any time."""
+    now_s, step = [0.0], Trainer._step
+
+    def slow_step(*arguments):
+        now_s[0] += 1
+        return step(*arguments)
+
+    clock = SimpleNamespace(monotonic=lambda: now_s[0], perf_counter=lambda: now_s[0])
+    monkeypatch.setattr(Trainer, "_step", slow_step)
+    for module in ("search.request", "search.execution.driver", "training.trainer"):
+        monkeypatch.setattr(f"harness.{module}.time", clock)
+    return now_s
+
+
+@pytest.mark.parametrize("is_stopped", [pytest.param(False, marks=pytest.mark.slow), True])
+def test_a_search_divides_its_time_also_over_two_runs(
+    tmp_path, monkeypatch, pretended_clock, is_stopped
+):
+    monkeypatch.chdir(tmp_path)
+
+    def stop(task, done, total):
+        if task.startswith("Thinning"):
+            raise KeyboardInterrupt
+
+    options = {"space": "stages.toml", "pareto": True, "time_s": "5min", "device": "cpu"}
+    if is_stopped:
+        with pytest.raises(KeyboardInterrupt):
+            harness.search("data.npz", progress=stop, **options)
+    told = []
+    result = harness.search("data.npz", notify=told.append, **options)
+    assert 0.7 * 300 < pretended_clock[0] < 1.1 * 300
+    assert is_stopped != any("about 5 minutes" in line for line in told)
+    assert len(list(tmp_path.glob("searches/*"))) == 1
+    folder = SearchFolder(result.folder)
+    updates = [folder.plan(Path(rung[0].network)).recipe.updates for rung in result.rungs]
+    assert max(updates) == updates[-1 - result.settings.thinning_rounds]
+
+
+def test_more_time_buys_a_wider_network_up_to_a_limit(cli, monkeypatch):
+    def update_s(graph, data, recipe):
+        return recipe.batch_size * graph.multiply_adds * 1e-10
+
+    def width(*options):
+        search = ["search", "--data", "data.npz", "--pareto", "--score-only", "--budget", 4]
+        return cli(*search, *options, "--json").json["settings"]["space"]["width"]
+
+    monkeypatch.setattr("harness.search.sizing.time_update_s", update_s)
+    limited = width("--time", "20min", "--max-params", "500k")
+    assert width("--time", "1min") < limited < width("--time", "20min")
+    assert width("--time", "20min", "--width", 0.2) == 0.2
+
+
+@pytest.mark.slow
+def test_a_search_thins_networks_of_recordings_in_two_processes(cli, tmp_path):
+    np.savez(tmp_path / "series.npz", **sweeps())
+    search = ["search", "--data", "series.npz", "--pareto", "--time", "30s", "--workers", 2]
+    result = cli(*search, "--budget", 6, "--top-k", 2, "--json").json
+    leader, thinned = result["rungs"][1][0], result["rungs"][-1][0]
+    assert thinned["parameters"] < leader["parameters"]
+    energies_j = [each["metrics"]["loihi2"]["energy_j"]["value"] for each in (thinned, leader)]
+    assert energies_j[0] < energies_j[1] and thinned["validation_accuracy"] > 0.7

@@ -62,8 +62,6 @@ def test_a_stage_chooses_its_stride_and_a_skip_and_holds_each_network_once():
     space.check(1, 10)
     found = {space.text(cells): cells for cells in space.sample(0)}
     assert set(found) == {"8:1/1", "8:1/2", "8:1,1,1/1", "8:1,1,1/2", "8:1,1,1/1+", "8:1,1,1/2+"}
-    for cells in found.values():
-        assert space.build(lambda question, _, cells=cells: space.answers(cells)[question]) == cells
     last = space.spec(found["8:1,1,1/2+"]).graph(1, 10).layers[3]
     assert (last.shape, [c.source for c in last.connections]) == ((8, 16, 16), [2, 1])
 

@@ -124,7 +124,7 @@ def test_a_whole_study(cli, tmp_path, monkeypatch):
 
     monkeypatch.syspath_prepend(tmp_path)
     (tmp_path / "own_scores.py").write_text(OWN_SCORES)
-    monkeypatch.delattr("harness.search.execution.tasks.train")
+    monkeypatch.delattr("harness.training.job.train_graph")
     more = cli(*study, "--score", "own_scores:depth", "--top-k", 3, "--json").json
     assert {verdict["score"] for verdict in more["verdicts"]} == {*SCORES, "own_scores:depth"}
 

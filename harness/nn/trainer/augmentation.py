@@ -90,13 +90,17 @@ def patched(
     return images, answers.lerp(answers.roll(1, 0), rows * columns / images[0, 0].numel())
 
 
+def are_photographs(images: Tensor) -> bool:
+    """Others, such as Fashion-MNIST's, tend to be centred and scaled, and lose by being moved."""
+    return images.shape[1] == 3
+
+
 def distorted(
     images: Tensor, answers: Tensor, strength: float, generator: torch.Generator
 ) -> tuple[Tensor, Tensor]:
     """`answers` hold each class's probability."""
-    images = warped(images, strength, generator)
-    if images.shape[1] == 3:
-        images = recoloured(images, strength, generator)
+    if are_photographs(images):
+        images = recoloured(warped(images, strength, generator), strength, generator)
     return patched(images, answers, strength, generator)
 
 

@@ -46,7 +46,7 @@ class Recipe(Settings):
     cutout_pixels: int = Field(default=0, ge=0)
     """The side of a square that is blanked in each image (DeVries and Taylor 2017)."""
     distortion: float = Field(default=0.0, ge=0, le=1)
-    """How far images are warped, recoloured and mixed. At 1 they are also shifted twice as far."""
+    """How much images are mixed. Those in colour are also warped, recoloured and shifted more."""
     repeat_hard: bool = False
     """Between the first pass and the last, hard samples take the places of easy ones."""
     stretch: float | None = Field(default=None, ge=0, le=0.5)

@@ -24,7 +24,7 @@ _LEAST_ERROR = 0.01
 # The loss that a saving of one in the logarithm of the energy is worth, for each unit of error.
 _LOSS_PER_ERROR = 1 / 3
 _HIGHEST_ERROR = 0.2
-_UNDISTORTED_PASSES, _DISTORTED_PASSES = 10, 60
+_UNDISTORTED_PASSES, _DISTORTED_PASSES = 10, 40
 
 
 def error_of(trained: Candidate) -> float:
@@ -72,6 +72,7 @@ class Planner:
                 teacher_sha256=read_net(folder.root / teacher).sha256,
             )
             recipe = changed(settings.recipe, epochs=epochs, validations=1)
+            recipe = recipe.for_images(len(self._search.data.training))  # Pruning needs many steps.
             return Plan(
                 recipe=recipe, descent=descent, parent=Path(str(parent.network)), teacher=teacher
             )
@@ -100,31 +101,31 @@ class Planner:
             task._replace(plan=plan or new_plan(task, parent), seed_offset=seed_offset)
             for task, parent, plan in zip(tasks, parents, stored, strict=True)
         ]
-        updates = None
+        timed = None
         if self._settings.time_s and not all(stored):
-            updates = time_shares.updates_for(self._driver, drafts, time_share)
+            timed = time_shares.recipe_for(self._driver, drafts, time_share)
         planned = []
         for task, plan in zip(drafts, stored, strict=True):
             if plan is None:
                 assert task.plan
-                recipe = self._for_its_length(task.plan, updates)
+                recipe = self._distorted(
+                    timed or task.plan.recipe, is_thinned=bool(task.plan.teacher)
+                )
                 plan = task.plan.model_copy(update={"recipe": recipe})
                 self._folder.save_plan(plan, task.out)
             planned.append(task._replace(plan=plan, epochs=plan.recipe.epochs))
         return planned
 
-    def _for_its_length(self, plan: Plan, updates: int | None) -> Recipe:
+    def _distorted(self, recipe: Recipe, is_thinned: bool) -> Recipe:
         """The longer a run, the more it must be kept from learning its images by heart."""
-        recipe, data = plan.recipe, self._search.data
-        if updates:
-            recipe = recipe.lasting(updates, len(data.training))
+        data = self._search.data
         if data.is_temporal or (self._search.options or {}).keys() & {
             "distortion",
             "cutout_pixels",
         }:
             return recipe
         # A thinned network has seen them in its leader's training already.
-        passes = self._passes(recipe) * (2 if plan.teacher else 1)
+        passes = self._passes(recipe) * (2 if is_thinned else 1)
         strength = (passes - _UNDISTORTED_PASSES) / (_DISTORTED_PASSES - _UNDISTORTED_PASSES)
         return changed(recipe, distortion=round(min(max(strength, 0), 1), 1))
 

@@ -3,12 +3,16 @@
 import math
 from collections.abc import Sequence
 
+from harness.nn.trainer.recipe import Recipe
 from harness.search.execution.driver import Driver
 from harness.search.execution.tasks import TrainTask
 from harness.search.execution.time_estimate import closing_s, judging_s
+from harness.training.spec_files import changed
+from harness.training.trainer import validation_updates
 
 SCORING, PILOTS, LEADERS, THINNING = 0.01, 0.08, 0.41, 0.5
-FEWEST_UPDATES = 10
+_FEWEST_UPDATES = 20
+_VALIDATING_SHARE = 0.04
 
 
 def of_rung(number: int, rungs: int) -> float:
@@ -19,8 +23,8 @@ def of_rung(number: int, rungs: int) -> float:
     return each / (each * (rungs - number) + LEADERS + THINNING)
 
 
-def updates_for(driver: Driver, tasks: Sequence[TrainTask], share: float) -> int:
-    """All get as many, so that none is judged after less training than another."""
+def recipe_for(driver: Driver, tasks: Sequence[TrainTask], share: float) -> Recipe:
+    """All get as many updates, so that none is judged after less training than another."""
     settings, data = driver.search.settings, driver.search.data
     typical = sorted(tasks, key=lambda task: task.candidate.multiply_adds)[len(tasks) // 2]
     assert settings.time_s and settings.pareto and typical.plan
@@ -28,5 +32,8 @@ def updates_for(driver: Driver, tasks: Sequence[TrainTask], share: float) -> int
     finished = min(settings.pareto.finalists, settings.top_k) * (1 + settings.pareto.rounds)
     left_s = settings.time_s - driver.spent_s - finished * closing_s(data, recipe, update_s)
     turns = math.ceil(len(tasks) / (driver.workers.count if driver.workers else 1))
-    training_s = share * left_s / turns - judging_s(data, recipe, update_s)
-    return max(round(training_s / update_s), FEWEST_UPDATES)
+    each_s = share * left_s / turns
+    validations = int(_VALIDATING_SHARE * each_s / update_s / validation_updates(data, recipe))
+    recipe = changed(recipe, validations=max(min(validations, recipe.validations), 1))
+    updates = round((each_s - judging_s(data, recipe, update_s)) / update_s)
+    return recipe.lasting(max(updates, _FEWEST_UPDATES), len(data.training))
