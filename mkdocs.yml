@@ -68,6 +68,7 @@ nav:
   - Search and training:
       - optimising.md
       - search.md
+      - pareto.md
       - training.md
       - training-through-time.md
       - energy.md

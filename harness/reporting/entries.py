@@ -71,6 +71,8 @@ class Entry:
         facts = self.record.network.provenance.training
         width, epochs, preset = map(facts.get, ("width", "epochs", "preset"))
         parts = [count_text(epochs, "epoch")] if isinstance(epochs, int) else []
+        if isinstance(descent := facts.get("descent"), dict) and parts:
+            parts[0] += f" after {descent.get('inherited_passes', 0):.0f} inherited"
         parts += [f"{preset} preset"] if preset else []
         if isinstance(width, int | float) and 0 < width < 1e3 and width != 1:
             fraction = Fraction(width).limit_denominator(8)
