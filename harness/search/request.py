@@ -32,7 +32,7 @@ from harness.search.sizing import sized_for_time
 from harness.search.spaces.space import Space
 from harness.targets.target import Notify
 from harness.training import plan_messages
-from harness.training.data import DataSource
+from harness.training.data import DataSource, TrainingData
 from harness.training.data_options import Opened
 from harness.training.given_options import Given
 from harness.training.presets import TODAY, UNSTORED, Defaults
@@ -125,6 +125,10 @@ class _Request:
             recipe = changed(base.recipe, epochs=preset.shortlist_epochs)
             base = changed(base, budget=DEFAULT_STUDIED_NETWORKS, recipe=recipe)
         settings = self._applied(base, self.options)
+        if settings.thinning_rounds and not any(
+            map(self.given.get, ("space", "input_size", "fit"))
+        ):
+            settings = _unpadded(settings, self.load(preset.data, settings.space.input_size))
         if self.options.keys() & {"epochs", "shortlist_epochs", "images"}:
             return settings
         images = len(self.load(preset.data, settings.space.input_size).training)
@@ -198,6 +202,14 @@ class _Request:
         ignored = {"options", "harness_version", "figures_sha256"}
         text = wanted.manifest.model_dump_json(exclude_none=True, exclude=ignored)
         return self.sized(wanted), SearchFolder(home / f"{stem}-{_short_hash(text)}")
+
+
+def _unpadded(settings: SearchSettings, data: TrainingData) -> SearchSettings:
+    """Neurons on padding cost energy and learn nothing. A shift still brings in its black."""
+    if data.fit != "pad" or data.first_size == settings.space.input_size:
+        return settings
+    space = changed(settings.space, input_size=data.first_size)
+    return changed(settings, space=space, recipe=changed(settings.recipe, extend_edges=False))
 
 
 def _short_hash(text: str) -> str:

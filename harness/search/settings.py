@@ -88,7 +88,7 @@ class ParetoPlan(Settings):
     """It takes the place of every number of epochs."""
 
 
-NEW_PARETO = ParetoPlan(finalists=DEFAULT_FINALISTS, mapping="balanced", rounds=5)
+NEW_PARETO = ParetoPlan(finalists=DEFAULT_FINALISTS, mapping="balanced", rounds=4)
 
 
 class StudyPlan(Settings):

@@ -66,6 +66,8 @@ class TrainingData:
     encoding: Encoding | None = None
     fingerprint: Fingerprint | None = None
     """Of the training samples."""
+    first_size: tuple[int, int] | None = None
+    """Of the first image, before it was fitted."""
 
     @property
     def channels(self) -> int:
@@ -123,7 +125,7 @@ def load_training_data(
     """The split depends on the data alone, so all seeds and specs are compared on one footing."""
     source = _as_source(given)
     is_folder = isinstance(source, Path) and source.is_dir()
-    samples, fit = _open(source, input_size, fit, is_folder)
+    samples, fit, first_size = _open(source, input_size, fit, is_folder)
     assert samples.labels is not None
     values, labels = samples.values, samples.labels
     if is_folder and (values == values[:, :1]).all():
@@ -146,7 +148,8 @@ def load_training_data(
     digest = hashlib.sha256(repr(levels.shape).encode() + labels.astype("<i8").tobytes())
     digest.update(levels.data)
     whole = replace(samples, read=lambda start, stop: values[start:stop])
-    return _split(source, whole, images, part, digest.hexdigest(), fit)
+    data = _split(source, whole, images, part, digest.hexdigest(), fit)
+    return replace(data, first_size=first_size)
 
 
 def load_recordings(given: DataSource, asked: Encoding | None = None) -> TrainingData:
@@ -231,7 +234,7 @@ def _split(
 
 def _open(
     source: Source, size: tuple[int, int], fit: Fit | None, is_folder: bool
-) -> tuple[Samples, Fit]:
+) -> tuple[Samples, Fit, tuple[int, int]]:
     check_are_pictures(source)
     # A data set is read whole as it is opened, and its pictures may differ in size.
     count = 1 if isinstance(source, DataSets) else None
@@ -250,7 +253,7 @@ def _open(
     fit = fit or ("pad" if nearly_fills and not _sizes_may_vary(samples) else "resize")
     samples = load_samples(source, "train", input_shape=(channels, *size), fit=fit)
     _check_trainable(samples)
-    return samples, fit
+    return samples, fit, (found[0], found[1])
 
 
 def _check_trainable(samples: Samples) -> None:

@@ -14,7 +14,7 @@ from harness.chip import map_network
 from harness.chip.demand import Demand
 from harness.chip.meter import Steps
 from harness.compiler import read_net
-from harness.datasets import WorkloadOptions
+from harness.datasets import WorkloadOptions, load_samples
 from harness.errors import InputError
 from harness.nn.trainer.loop import Trainer
 from harness.nn.trainer.recipe import RECIPES
@@ -128,7 +128,7 @@ def test_rungs_halve_the_networks_and_double_the_epochs():
 def test_a_third_of_the_pilots_go_on_until_the_leader_is_left():
     settings = changed(WIDE, pareto=NEW_PARETO, top_k=9)
     assert settings.rungs(1000) == [(9, 1), (3, 2), (1, 12)]
-    assert (settings.thinning_rounds, settings.thinning_epochs) == (5, 4)
+    assert (settings.thinning_rounds, settings.thinning_epochs) == (4, 4)
 
 
 def test_the_forecast_counts_the_synapses_that_the_simulator_does(cli, tmp_path):
@@ -287,6 +287,14 @@ def test_more_time_buys_a_wider_network_up_to_a_limit(cli, monkeypatch):
     limited = width("--time", "20min", "--max-params", "500k")
     assert width("--time", "1min") < limited < width("--time", "20min")
     assert width("--time", "20min", "--width", 0.2) == 0.2
+
+
+@pytest.mark.parametrize(("options", "side"), [([], 28), (["--input-size", 32], 32)])
+def test_images_keep_their_size_where_they_would_be_padded(cli, tmp_path, options, side):
+    samples = load_samples("fashion-mnist", count=100)
+    np.savez(tmp_path / "own.npz", images=samples.values, labels=samples.labels)
+    search = ["search", "--data", "own.npz", "--pareto", "--score-only", "--budget", 1, "--json"]
+    assert cli(*search, *options).json["settings"]["space"]["input_size"] == [side, side]
 
 
 @pytest.mark.slow

@@ -17,7 +17,7 @@ from harness.search.settings import Limits
 from harness.search.strategies import time_shares
 from harness.training.spec_files import changed
 
-_LAST_ENERGY_SHARE = 0.1  # Of all that thinning can lower in the leader, after all rounds.
+_LAST_ENERGY_SHARE = 0.22  # Of all that thinning can lower in the leader, after all rounds.
 _LEAST_SHARE, _LEAST_SHARE_FOR_A_LIMIT = 0.5, 0.35  # Of the parent's, after one.
 _WITHIN_LIMIT = 0.9
 _LEAST_ERROR = 0.01
@@ -71,7 +71,10 @@ class Planner:
                 energy_share=share,
                 teacher_sha256=read_net(folder.root / teacher).sha256,
             )
-            recipe = changed(settings.recipe, epochs=epochs, validations=1)
+            leaders = folder.plan(teacher)
+            assert leaders
+            recipe = changed(settings.recipe, epochs=epochs, distortion=leaders.recipe.distortion)
+            recipe = recipe if settings.time_s else changed(recipe, validations=1)
             recipe = recipe.for_images(len(self._search.data.training))  # Pruning needs many steps.
             return Plan(
                 recipe=recipe, descent=descent, parent=Path(str(parent.network)), teacher=teacher
@@ -85,7 +88,9 @@ class Planner:
             )
             for each in parents
         ]
-        return self._planned(tasks, parents, plan, 100 + number, 1 / (rounds + 1 - number))
+        return self._planned(
+            tasks, parents, plan, 100 + number, time_shares.of_round(number, rounds)
+        )
 
     def _planned(
         self,
@@ -108,24 +113,19 @@ class Planner:
         for task, plan in zip(drafts, stored, strict=True):
             if plan is None:
                 assert task.plan
-                recipe = self._distorted(
-                    timed or task.plan.recipe, is_thinned=bool(task.plan.teacher)
-                )
+                recipe = timed or task.plan.recipe
+                recipe = recipe if task.plan.teacher else self._distorted(recipe)
                 plan = task.plan.model_copy(update={"recipe": recipe})
                 self._folder.save_plan(plan, task.out)
             planned.append(task._replace(plan=plan, epochs=plan.recipe.epochs))
         return planned
 
-    def _distorted(self, recipe: Recipe, is_thinned: bool) -> Recipe:
+    def _distorted(self, recipe: Recipe) -> Recipe:
         """The longer a run, the more it must be kept from learning its images by heart."""
-        data = self._search.data
-        if data.is_temporal or (self._search.options or {}).keys() & {
-            "distortion",
-            "cutout_pixels",
-        }:
+        given = (self._search.options or {}).keys() & {"distortion", "cutout_pixels"}
+        if given or self._search.data.is_temporal:
             return recipe
-        # A thinned network has seen them in its leader's training already.
-        passes = self._passes(recipe) * (2 if is_thinned else 1)
+        passes = self._passes(recipe)
         strength = (passes - _UNDISTORTED_PASSES) / (_DISTORTED_PASSES - _UNDISTORTED_PASSES)
         return changed(recipe, distortion=round(min(max(strength, 0), 1), 1))
 

@@ -23,6 +23,11 @@ def of_rung(number: int, rungs: int) -> float:
     return each / (each * (rungs - number) + LEADERS + THINNING)
 
 
+def of_round(number: int, rounds: int) -> float:
+    """Four rounds get 4, 3, 2 and 1 parts, as the first make the networks that most people want."""
+    return 2 / (rounds + 2 - number)
+
+
 def recipe_for(driver: Driver, tasks: Sequence[TrainTask], share: float) -> Recipe:
     """All get as many updates, so that none is judged after less training than another."""
     settings, data = driver.search.settings, driver.search.data
