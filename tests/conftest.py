@@ -4,6 +4,7 @@ import shutil
 import signal
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import tomli_w
@@ -118,3 +119,27 @@ def real_record(cli, _simulated):
     """A real profile, in ./results."""
     Path("results").mkdir(exist_ok=True)
     return Path(shutil.copy(_simulated, "results"))
+
+
+@pytest.fixture
+def pretended_clock(monkeypatch):
+    """An update takes a second and a look at the clock a millisecond, on any machine."""
+    from harness.nn.trainer.loop import Trainer  # PyTorch must find OMP_NUM_THREADS set.
+
+    now_s, step = [0.0], Trainer._step
+
+    def slow_step(*arguments):
+        now_s[0] += 1
+        return step(*arguments)
+
+    def look():
+        now_s[0] += 0.001
+        return now_s[0]
+
+    clock = SimpleNamespace(monotonic=look, perf_counter=look)
+    monkeypatch.setattr(Trainer, "_step", slow_step)
+    searching = ("search.request", "search.execution.driver", "training.trainer")
+    optimising = (f"optimisation.{name}" for name in ("problem", "run", "trial_loop", "trials"))
+    for module in (*searching, *optimising):
+        monkeypatch.setattr(f"harness.{module}.time", clock)
+    return now_s

@@ -7,13 +7,13 @@ cost is in the loss, as in MorphNet (Gordon et al. 2018, arXiv 1711.06798).
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor
 
-from harness.graph import INPUT, Dense, Graph, Network
+from harness.graph import INPUT, Connection, Dense, Graph, Layer, Network
 from harness.graph.channels import Family, families, is_channelwise, with_channels
 
 _MEMORY = 0.05  # The share of a running mean that each batch takes.
@@ -251,6 +251,17 @@ class Pruner:
 
     def narrowed(self, network: Network) -> Network:
         """Without the channels whose gates are closed."""
-        return with_channels(
-            network, {s: (gate > 0).cpu().numpy() for s, gate in self._gates.items()}
-        )
+        kept = {source: (gate > 0).cpu().numpy() for source, gate in self._gates.items()}
+        network = with_channels(network, kept)
+        return replace(network, layers=tuple(map(_with_a_weight, network.layers)))
+
+
+def _with_a_weight(layer: Layer) -> Layer:
+    """Lava cannot load a matrix of zeros, and even a ruined network must be stored and judged."""
+    if not layer.connections or any(synapse.weight.any() for synapse in layer.synapses):
+        return layer
+    first, *others = layer.connections
+    weight = first.synapse.weight.copy()
+    weight.flat[0] = 1
+    mended = Connection(replace(first.synapse, weight=weight), first.source)
+    return replace(layer, connections=(mended, *others))

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
@@ -126,6 +126,11 @@ class Search:
 
     def graph(self, cells: Cells) -> Graph:
         return self.data.graph(self.settings.space.spec(cells))
+
+    def typical(self, drawn: Sequence[Cells]) -> Cells:
+        """Of the size that the search trains. Those that are to be thinned are the larger half."""
+        by_size = sorted(drawn, key=lambda cells: self.graph(cells).multiply_adds)
+        return by_size[int(len(by_size) * (3 / 4 if self.settings.thinning_rounds else 1 / 2))]
 
 
 def _sha256(content: object) -> str:

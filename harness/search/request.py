@@ -39,8 +39,6 @@ from harness.training.presets import TODAY, UNSTORED, Defaults
 from harness.training.spec_files import built_in_name, changed, read_toml
 from harness.training.target_checks import find_boards
 
-_GPU_RUN = {"epochs": 150, "batch_size": 128}
-
 
 def set_up(
     kind: type[SpaceOptions],
@@ -63,11 +61,11 @@ def set_up(
     )
     if out := given.get("out"):
         folder = SearchFolder(Path(out))
-        search = request.search(folder.manifest())
-        search = search if folder.manifest() else request.sized(search)
+        search = request.search(stored := folder.manifest())
+        search = search if stored else request.sized(search)
     else:
         search, folder = request.in_default_folder()
-    stored = folder.manifest()
+        stored = folder.manifest()
     # Sizes that were timed would never be quite the same again.
     if stored and not stored.settings.time_s and not changed_settings(stored, search.manifest):
         plan_messages.tell_kept_settings(folder.root, stored.settings, request.settings, notify)
@@ -119,7 +117,8 @@ class _Request:
             scoring, (count, epochs) = Scoring(score=defaults.pareto_score), preset.first_rung
             plan = NEW_PARETO if defaults is TODAY else ParetoPlan()
             if plan.rounds and self.preset == "paper":  # Its rates suit one long run alone.
-                base = changed(base, recipe=changed(defaults.recipes["cpu"], **_GPU_RUN))
+                size = base.recipe.model_dump(include={"epochs", "batch_size"})
+                base = changed(base, recipe=changed(defaults.recipes["cpu"], **size))
             base = changed(base, scoring=scoring, top_k=count, shortlist_epochs=epochs, pareto=plan)
         if self.is_study:
             recipe = changed(base.recipe, epochs=preset.shortlist_epochs)
@@ -136,10 +135,15 @@ class _Request:
 
     def _applied(self, base: SearchSettings, options: Mapping[str, Any]) -> SearchSettings:
         is_pareto = base.pareto and not self.is_study if self.is_pareto is None else self.is_pareto
-        for name in () if is_pareto else options.keys() & {"finalists", "time_s"}:
-            raise InputError(f"{option(name)} is for Pareto mode. Add {option('pareto', True)}.")
-        for name in options.keys() & {"epochs", "shortlist_epochs"} if "time_s" in options else ():
-            raise InputError(f"{option('time_s')} sets the epochs. Leave out it or {option(name)}.")
+        for name in options:
+            if name in ("finalists", "time_s") and not is_pareto:
+                raise InputError(
+                    f"{option(name)} is for Pareto mode. Add {option('pareto', True)}."
+                )
+            if name in ("epochs", "shortlist_epochs") and "time_s" in options:
+                raise InputError(
+                    f"{option('time_s')} sets the epochs. Leave out it or {option(name)}."
+                )
         modes = {
             "pareto": base.pareto or NEW_PARETO if is_pareto else None,
             "study": base.study or StudyPlan() if self.is_study else None,

@@ -5,9 +5,11 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from harness.graph import Graph
+from harness.nn.trainer.recipe import FEWEST_STEPS
 from harness.search.candidates import Search, sized_candidate
 from harness.search.execution.time_estimate import closing_s, judging_s
 from harness.search.settings import SearchSettings
+from harness.search.spaces.space import Cells
 from harness.search.strategies.time_shares import LEADERS, PILOTS, SCORING, THINNING
 from harness.training.spec_files import changed
 from harness.training.trainer import time_update_s
@@ -18,7 +20,8 @@ _SURVEYED = 16
 # square root. More passes than these teach little.
 _SAMPLES, _MOST_PASSES = 400_000, 150
 _TIME_POWER = 0.75  # An update's time grows with about this power of the multiply-adds.
-_LONG_RUN_SAMPLES, _LONG_RUN_BATCH = 1_000_000, 128
+# A larger batch is cheaper for each image, most of all on several threads.
+_LARGER_BATCHES, _FEWEST_UPDATES, _MOST_BATCH_NEURONS = (128, 256, 512), 2000, 1 << 27
 _FORECAST_S, _FEWEST_DRAWN = 0.12, 12
 _LEAST_TRAINING = 3  # For each unit of time that a network takes to be judged.
 
@@ -31,8 +34,9 @@ def sized_for_time(search: Search, given: Collection[str]) -> SearchSettings:
     if not data.is_temporal and not {"space", "width"} & {*given}:
         for _ in range(2):  # The second trial is nearer the width that it settles.
             search = _widest(search, time_s * LEADERS / settings.pareto.finalists)
-            if "batch_size" not in given and _wanted_samples(search) >= _LONG_RUN_SAMPLES:
-                search = _with(search, recipe=changed(settings.recipe, batch_size=_LONG_RUN_BATCH))
+            if "batch_size" not in given:
+                size = max(_batch_sizes(search), default=settings.recipe.batch_size)
+                search = _with(search, recipe=changed(settings.recipe, batch_size=size))
         search = _within_limits(search)
     recipe = changed(search.settings.recipe, validations=1)
     update_s = time_update_s(_large(search), data, recipe)
@@ -59,19 +63,28 @@ def _at_width(search: Search, width: float) -> Search:
     return _with(search, space=changed(search.settings.space, width=width))
 
 
-def _large_cells(search: Search) -> tuple[int, ...]:
-    """Pilots come from the larger half of the space, and this is in its middle."""
-    drawn = [cells for _, cells in search.drawn(_SURVEYED)]
-    return sorted(drawn, key=lambda cells: search.graph(cells).multiply_adds)[len(drawn) * 3 // 4]
+def _large_cells(search: Search) -> Cells:
+    return search.typical([cells for _, cells in search.drawn(_SURVEYED)])
 
 
 def _large(search: Search) -> Graph:
     return search.graph(_large_cells(search))
 
 
-def _wanted_samples(search: Search) -> float:
-    wanted = _SAMPLES * math.sqrt(_large(search).multiply_adds / 1e6)
+def _wanted_samples(search: Search, graph: Graph) -> float:
+    wanted = _SAMPLES * math.sqrt(graph.multiply_adds / 1e6)
     return min(wanted, _MOST_PASSES * len(search.data.training))
+
+
+def _batch_sizes(search: Search) -> list[int]:
+    """Those that leave enough updates, and that memory can hold."""
+    graph = _large(search)
+    most = min(
+        _wanted_samples(search, graph) / _FEWEST_UPDATES,
+        len(search.data.training) / FEWEST_STEPS,
+        _MOST_BATCH_NEURONS / graph.neurons,
+    )
+    return [size for size in _LARGER_BATCHES if size <= most]
 
 
 def _widest(search: Search, time_s: float) -> Search:
@@ -80,8 +93,9 @@ def _widest(search: Search, time_s: float) -> Search:
     sample_s = time_update_s(timed, search.data, recipe) / recipe.batch_size
     found = _at_width(search, _WIDTHS[0])
     for wider in (_at_width(search, width) for width in _WIDTHS[1:]):
-        slowdown = (_large(wider).multiply_adds / timed.multiply_adds) ** _TIME_POWER
-        if _wanted_samples(wider) * sample_s * slowdown > time_s:
+        graph = _large(wider)
+        slowdown = (graph.multiply_adds / timed.multiply_adds) ** _TIME_POWER
+        if _wanted_samples(search, graph) * sample_s * slowdown > time_s:
             break
         found = wider
     return found

@@ -99,8 +99,8 @@ class TrainingData:
 
 
 def check_augmentation(recipe: Recipe, training: Images | Recordings) -> None:
-    for name in ("cutout_pixels", "distortion") if isinstance(training, Recordings) else ():
-        if getattr(recipe, name):
+    for name in ("cutout_pixels", "distortion"):
+        if getattr(recipe, name) and isinstance(training, Recordings):
             raise InputError(
                 f"{option(name)} is for still images, and this data is recordings. Leave it out."
             )

@@ -1,7 +1,7 @@
 """Training that goes on from another network's weights, and may thin it for the chip's energy."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from harness.errors import InputError
 from harness.graph import Graph, Network
 from harness.nn.activity import Outcome
 from harness.nn.one_step import weighted
@@ -34,6 +35,18 @@ class Ancestors(NamedTuple):
 
     parent: Path
     teacher: Path | None = None
+
+
+def _inherit(state: Mapping[str, Tensor], path: Path) -> None:
+    if not path.exists():
+        raise InputError(
+            f"{path} is missing, and the next network goes on from it. Restore it, or search in a "
+            "new folder."
+        )
+    with Checkpoint(path).opened() as stored:
+        for name, tensor in state.items():
+            if name in stored or not name.startswith(_PRUNER):  # A first network had no pruner.
+                tensor.copy_(torch.from_numpy(stored[name]))
 
 
 class _Masked(NamedTuple):
@@ -118,17 +131,14 @@ class HeirTrainer(SpecTrainer):
     ) -> None:
         self._descent, self._ancestors = descent, ancestors
         super().__init__(graph, training, recipe, seed)
-        inherited = self.inheritance()
-        with Checkpoint(ancestors.parent).opened() as stored:
-            held = {name: tensor for name, tensor in inherited.items() if name in stored}
-        Checkpoint(ancestors.parent).load(held)  # A first network had no pruner.
+        _inherit(self.inheritance(), ancestors.parent)
 
     def _objective(self, model: Model, recipe: Recipe) -> Objective:
         teacher = None
         if self._ancestors.teacher:
             teacher = copy.deepcopy(model).eval()
             Objective(teacher, recipe)  # It adds what the recipe's sparsity stores.
-            Checkpoint(self._ancestors.teacher).load(teacher.state_dict())
+            _inherit(teacher.state_dict(), self._ancestors.teacher)
         return _ThinningObjective(model, recipe, self._descent, teacher)
 
     def inheritance(self) -> dict[str, Tensor]:

@@ -12,6 +12,7 @@ from torch import nn
 import harness
 from harness.errors import InputError
 from harness.optimisation import trials
+from harness.optimisation.outcomes import TrialFolder
 from harness.quantities.typed_numbers import parse_points
 from tests.compiler.small_modules import column_means, columns, counted, snntorch, spiking
 from tests.optimisation.support import column_parts
@@ -44,10 +45,12 @@ def value(record, metric):
 
 
 @pytest.mark.slow
-def test_the_result_is_cheaper_keeps_the_limit_and_is_what_its_file_gives(lava_python, board):
+def test_the_result_is_cheaper_keeps_the_limit_and_is_what_its_file_gives(
+    lava_python, board, pretended_clock
+):
     net = wasteful()
     weights = copy.deepcopy(dict(net.named_parameters()))
-    found = harness.optimise(net, PARTS, run=run, max_loss=3, time_s=15, out="lean.net")
+    found = harness.optimise(net, PARTS, run=run, max_loss=3, time_s=600, out="lean.net")
     assert all(torch.equal(p, weights[name]) for name, p in net.named_parameters())
 
     assert found.against_mapped.verdict == "cheaper"
@@ -55,7 +58,17 @@ def test_the_result_is_cheaper_keeps_the_limit_and_is_what_its_file_gives(lava_p
     assert value(found.result, "accuracy") > value(found.source, "source_accuracy") - 0.03
     ratio = value(found.mapped, "energy_j") / value(found.result, "energy_j")
     assert np.prod(list(found.savings.values())) == pytest.approx(ratio, rel=0.15)
-    assert all(point.file.exists() for point in found.front) and len(found.front) > 1
+    # The cheapest trial may also be the best, so the front need not have several points.
+    assert all(point.file.exists() for point in found.front)
+    tried = TrialFolder(Path("lean-trials")).outcomes()
+    offered = [(point.cost.energy_j, point.quality.loss) for point in found.front]
+    assert len(tried) > 1 and all(
+        any(
+            energy_j <= each.cost.energy_j and loss <= each.quality.loss
+            for energy_j, loss in offered
+        )
+        for each in tried
+    )
     assert "source" in Path("lean-trials/front.svg").read_text()
 
     (again,) = harness.profile("lean.net", data=PARTS)

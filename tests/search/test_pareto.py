@@ -1,7 +1,6 @@
 import math
 from itertools import pairwise
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -16,7 +15,6 @@ from harness.chip.meter import Steps
 from harness.compiler import read_net
 from harness.datasets import WorkloadOptions, load_samples
 from harness.errors import InputError
-from harness.nn.trainer.loop import Trainer
 from harness.nn.trainer.recipe import RECIPES
 from harness.profiling import profile
 from harness.quantities.typed_numbers import parse_count, parse_energy_j, parse_time_s
@@ -234,22 +232,6 @@ def test_a_whole_pareto_search(cli, tmp_path):
     assert cli(*PARETO, "--out", "found", "--json").json == result.as_json()
     assert path.stat().st_mtime_ns == written
     assert "other settings" in cli("study", *SMALL, "--networks", 12, "--out", "found").refusal
-
-
-@pytest.fixture
-def pretended_clock(monkeypatch):
-    """An update takes a second, and nothing else takes any time."""
-    now_s, step = [0.0], Trainer._step
-
-    def slow_step(*arguments):
-        now_s[0] += 1
-        return step(*arguments)
-
-    clock = SimpleNamespace(monotonic=lambda: now_s[0], perf_counter=lambda: now_s[0])
-    monkeypatch.setattr(Trainer, "_step", slow_step)
-    for module in ("search.request", "search.execution.driver", "training.trainer"):
-        monkeypatch.setattr(f"harness.{module}.time", clock)
-    return now_s
 
 
 @pytest.mark.parametrize("is_stopped", [pytest.param(False, marks=pytest.mark.slow), True])

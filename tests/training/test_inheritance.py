@@ -2,9 +2,12 @@ import numpy as np
 import pytest
 import torch
 
+from harness.compiler import read_net
+from harness.compiler.net_writer import write_net
 from harness.compiler.tuning.pricing import priced
 from harness.compiler.workload_setup import make_workload
 from harness.datasets import WorkloadOptions
+from harness.errors import InputError
 from harness.neurons import Relay
 from harness.nn.trainer.augmentation import distorted, patched
 from harness.nn.trainer.recipe import Descent
@@ -12,7 +15,7 @@ from harness.nn.trainer.seeds import seeded
 from harness.targets.board_files.reader import find_board
 from harness.training.checkpoint import weights_path
 from harness.training.inheritance import Ancestors
-from harness.training.job import train
+from harness.training.job import train, trainer_of
 from harness.training.spec import Spec, hidden_widths
 from harness.training.spec_files import changed
 
@@ -58,6 +61,10 @@ def test_an_heir_starts_where_its_parent_ended(job, data, inputs, tmp_path):
     fresh = train(changed(job, recipe=once), data, tmp_path / "fresh.net")
     assert accuracy(inherited) > accuracy(parent) - 0.05 > accuracy(fresh) + 0.2
 
+    ancestors.parent.unlink()
+    with pytest.raises(InputError, match=r"parent\.net\.weights\.npz is missing"):
+        train(heir, data, tmp_path / "orphan.net", ancestors=ancestors)
+
 
 @pytest.mark.parametrize("is_residual", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_thinning_meets_its_goal_and_goes_on_after_a_stop(job, data, inputs, tmp_path, is_residual):
@@ -78,6 +85,14 @@ def test_thinning_meets_its_goal_and_goes_on_after_a_stop(job, data, inputs, tmp
     assert share == pytest.approx(0.6, abs=0.15)
     assert sum(hidden_widths(whole)) < sum(hidden_widths(parent))
     assert accuracy(whole) > accuracy(parent) - 0.08
+
+
+def test_a_layer_that_loses_every_weight_can_still_be_stored(job, data, inputs, tmp_path):
+    _, heir, ancestors = heir_of(job, data, inputs, tmp_path)
+    trainer = trainer_of(heir, ancestors)(data.graph(job.spec), data.training, job.recipe, 0)
+    trainer.model.output_weight.data.zero_()
+    write_net(trainer.export(), tmp_path / "ruined.net")
+    assert np.count_nonzero(read_net(tmp_path / "ruined.net").layers[-1].synapse.weight) == 1
 
 
 @pytest.mark.parametrize(("updates", "epochs", "passes"), [(7, 1, 1), (50, 1, 5), (101, 3, 5)])

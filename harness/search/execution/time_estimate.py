@@ -77,10 +77,8 @@ def _survey(search: Search) -> tuple[Graph, float, int]:
             fitting.append(seen[-1])
         if len(fitting) == _SURVEYED_CANDIDATES:
             break
-    by_size = sorted(fitting or seen, key=lambda candidate: candidate.multiply_adds)
-    place = 3 / 4 if search.settings.thinning_rounds else 1 / 2  # Pilots are of the larger half.
-    typical = by_size[int(len(fitting) * place)]
-    return search.graph(typical.cells), len(fitting) / len(seen), len(seen)
+    typical = search.typical([candidate.cells for candidate in fitting or seen])
+    return search.graph(typical), len(fitting) / len(seen), len(seen)
 
 
 def _epochs_left(folder: SearchFolder, epochs: int) -> int:

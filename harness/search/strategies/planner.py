@@ -25,6 +25,8 @@ _LEAST_ERROR = 0.01
 _LOSS_PER_ERROR = 1 / 3
 _HIGHEST_ERROR = 0.2
 _UNDISTORTED_PASSES, _DISTORTED_PASSES = 10, 40
+_DECAY_IN_A_PASS, _MOST_DECAY = 7, 0.1
+_PILOT_BATCH = 128
 
 
 def error_of(trained: Candidate) -> float:
@@ -45,7 +47,7 @@ class Planner:
 
         def plan(task: TrainTask, parent: Candidate) -> Plan:
             recipe = changed(self._settings.recipe, epochs=task.epochs)
-            recipe = recipe if is_final else changed(recipe, validations=1)
+            recipe = recipe if is_final else self._for_pilots(recipe)
             if number == 1:
                 return Plan(recipe=recipe)
             # A pilot's error is well above that which its training will come to.
@@ -113,17 +115,32 @@ class Planner:
         for task, plan in zip(drafts, stored, strict=True):
             if plan is None:
                 assert task.plan
-                recipe = timed or task.plan.recipe
+                recipe = self._decaying(timed or task.plan.recipe)
                 recipe = recipe if task.plan.teacher else self._distorted(recipe)
                 plan = task.plan.model_copy(update={"recipe": recipe})
                 self._folder.save_plan(plan, task.out)
             planned.append(task._replace(plan=plan, epochs=plan.recipe.epochs))
         return planned
 
+    def _is_given(self, *names: str) -> bool:
+        return any(name in (self._search.options or {}) for name in names)
+
+    def _for_pilots(self, recipe: Recipe) -> Recipe:
+        """The leader's batches would leave them too few updates."""
+        size = None if self._is_given("batch_size") else min(recipe.batch_size, _PILOT_BATCH)
+        return changed(recipe, batch_size=size, validations=1)
+
+    def _decaying(self, recipe: Recipe) -> Recipe:
+        """Weights should fade as much in a pass over the images, however few updates it has."""
+        if self._search.data.is_temporal:
+            return recipe
+        decay = _DECAY_IN_A_PASS * recipe.batch_size / len(self._search.data.training)
+        decay = min(round(decay, 2), _MOST_DECAY)
+        return changed(recipe, weight_decay=max(decay, recipe.weight_decay))
+
     def _distorted(self, recipe: Recipe) -> Recipe:
         """The longer a run, the more it must be kept from learning its images by heart."""
-        given = (self._search.options or {}).keys() & {"distortion", "cutout_pixels"}
-        if given or self._search.data.is_temporal:
+        if self._is_given("distortion", "cutout_pixels") or self._search.data.is_temporal:
             return recipe
         passes = self._passes(recipe)
         strength = (passes - _UNDISTORTED_PASSES) / (_DISTORTED_PASSES - _UNDISTORTED_PASSES)
