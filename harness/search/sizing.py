@@ -1,7 +1,7 @@
 """The sizes that suit a Pareto search's time, from a short trial on its device."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 
 from harness.graph import Graph
@@ -31,12 +31,16 @@ def sized_for_time(search: Search, given: Collection[str]) -> SearchSettings:
     settings, data = search.settings, search.data
     assert settings.pareto and settings.pareto.time_s
     time_s = settings.pareto.time_s
-    if not data.is_temporal and not {"space", "width"} & {*given}:
-        for _ in range(2):  # The second trial is nearer the width that it settles.
-            search = _widest(search, time_s * LEADERS / settings.pareto.finalists)
-            if "batch_size" not in given:
-                size = max(_batch_sizes(search), default=settings.recipe.batch_size)
-                search = _with(search, recipe=changed(settings.recipe, batch_size=size))
+    sets_width = not data.is_temporal and not {"space", "width"} & {*given}
+    sets_batch = not data.is_temporal and "batch_size" not in given
+    for _ in range(sets_width + sets_batch):  # A second trial is nearer the sizes that it settles.
+        seen = _samples_seen(search, time_s * LEADERS / settings.pareto.finalists)
+        if sets_width:
+            search = _widest(search, seen)
+        if sets_batch:
+            size = max(_batch_sizes(search, seen), default=settings.recipe.batch_size)
+            search = _with(search, recipe=changed(settings.recipe, batch_size=size))
+    if sets_width:
         search = _within_limits(search)
     recipe = changed(search.settings.recipe, validations=1)
     update_s = time_update_s(_large(search), data, recipe)
@@ -71,31 +75,30 @@ def _large(search: Search) -> Graph:
     return search.graph(_large_cells(search))
 
 
-def _wanted_samples(search: Search, graph: Graph) -> float:
-    wanted = _SAMPLES * math.sqrt(graph.multiply_adds / 1e6)
-    return min(wanted, _MOST_PASSES * len(search.data.training))
+def _samples_seen(search: Search, time_s: float) -> Callable[[Graph], float]:
+    """How many a network is trained on in this time."""
+    timed, recipe = _large(search), search.settings.recipe
+    samples = time_s / time_update_s(timed, search.data, recipe) * recipe.batch_size
+    return lambda graph: samples * (timed.multiply_adds / graph.multiply_adds) ** _TIME_POWER
 
 
-def _batch_sizes(search: Search) -> list[int]:
+def _batch_sizes(search: Search, seen: Callable[[Graph], float]) -> list[int]:
     """Those that leave enough updates, and that memory can hold."""
     graph = _large(search)
     most = min(
-        _wanted_samples(search, graph) / _FEWEST_UPDATES,
+        seen(graph) / _FEWEST_UPDATES,
         len(search.data.training) / FEWEST_STEPS,
         _MOST_BATCH_NEURONS / graph.neurons,
     )
     return [size for size in _LARGER_BATCHES if size <= most]
 
 
-def _widest(search: Search, time_s: float) -> Search:
-    """The widest that is trained enough in this time."""
-    timed, recipe = _large(search), search.settings.recipe
-    sample_s = time_update_s(timed, search.data, recipe) / recipe.batch_size
-    found = _at_width(search, _WIDTHS[0])
+def _widest(search: Search, seen: Callable[[Graph], float]) -> Search:
+    """The widest that is trained enough."""
+    found, most = _at_width(search, _WIDTHS[0]), _MOST_PASSES * len(search.data.training)
     for wider in (_at_width(search, width) for width in _WIDTHS[1:]):
         graph = _large(wider)
-        slowdown = (graph.multiply_adds / timed.multiply_adds) ** _TIME_POWER
-        if _wanted_samples(search, graph) * sample_s * slowdown > time_s:
+        if seen(graph) < min(_SAMPLES * math.sqrt(graph.multiply_adds / 1e6), most):
             break
         found = wider
     return found

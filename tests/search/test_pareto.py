@@ -16,13 +16,20 @@ from harness.compiler import read_net
 from harness.datasets import WorkloadOptions, load_samples
 from harness.errors import InputError
 from harness.nn.trainer.recipe import RECIPES
+from harness.options.search import SearchOptions
 from harness.profiling import profile
+from harness.profiling.findings import no_progress
 from harness.quantities.typed_numbers import parse_count, parse_energy_j, parse_time_s
 from harness.records import Figure
+from harness.search.candidates import sized_candidate
+from harness.search.execution.tasks import TrainTask
 from harness.search.folder import SearchFolder
+from harness.search.request import set_up
 from harness.search.settings import NEW_PARETO, ParetoPlan, SearchSettings
 from harness.search.spaces.space import Space
+from harness.search.strategies import time_shares
 from harness.search.strategies.pareto_fronts import best_trade_offs, fronts
+from harness.search.strategies.planner import Planner
 from harness.targets.board_files.reader import find_board
 from harness.training.spec import Spec
 from harness.training.spec_files import changed, read_toml
@@ -270,6 +277,29 @@ def test_more_time_buys_a_wider_network_up_to_a_limit(cli, monkeypatch):
     limited = width("--time", "20min", "--max-params", "500k")
     assert width("--time", "1min") < limited < width("--time", "20min")
     assert width("--time", "20min", "--width", 0.2) == 0.2
+
+
+@pytest.mark.parametrize(
+    ("given", "batch_sizes", "decays"),
+    [({}, [128, 512], [0.03, 0.1]), ({"batch_size": 32}, [32, 32], [0.02, 0.02])],
+)
+def test_a_long_run_takes_large_batches_and_its_pilots_do_not(
+    tmp_path, monkeypatch, given, batch_sizes, decays
+):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("harness.search.sizing.time_update_s", lambda *_: 1e-3)
+    monkeypatch.setattr(time_shares, "recipe_for", lambda *_: None)
+    images = np.random.default_rng(0).integers(256, size=(33_000, 12, 12), dtype=np.uint8)
+    options = {"pareto": True, "time_s": "1h", "device": "cpu", "input_size": 12, "width": 1}
+    data = images, np.arange(len(images)) % 2
+    driver = set_up(SearchOptions, data, options | given, no_progress, None)
+    candidate = sized_candidate(driver.search, *next(driver.search.drawn(1)))
+    recipes = []
+    for rungs in (2, 1):
+        task = TrainTask(candidate, 1, Path(f"first-of-{rungs}.net"))
+        recipes.append(Planner(driver).rung([task], [candidate], 1, rungs)[0].plan.recipe)
+    assert [recipe.batch_size for recipe in recipes] == batch_sizes
+    assert [recipe.weight_decay for recipe in recipes] == decays
 
 
 @pytest.mark.parametrize(("options", "side"), [([], 28), (["--input-size", 32], 32)])
