@@ -258,7 +258,8 @@ class Pruner:
 
 def _with_a_weight(layer: Layer) -> Layer:
     """Lava cannot load a matrix of zeros, and even a ruined network must be stored and judged."""
-    if not layer.connections or any(synapse.weight.any() for synapse in layer.synapses):
+    is_dense = any(isinstance(synapse, Dense) for synapse in layer.synapses)
+    if not is_dense or any(synapse.weight.any() for synapse in layer.synapses):
         return layer
     first, *others = layer.connections
     weight = first.synapse.weight.copy()

@@ -128,9 +128,8 @@ class Search:
         return self.data.graph(self.settings.space.spec(cells))
 
     def typical(self, drawn: Sequence[Cells]) -> Cells:
-        """Of the size that the search trains. Those that are to be thinned are the larger half."""
-        by_size = sorted(drawn, key=lambda cells: self.graph(cells).multiply_adds)
-        return by_size[int(len(by_size) * (3 / 4 if self.settings.thinning_rounds else 1 / 2))]
+        """The median by size."""
+        return sorted(drawn, key=lambda cells: self.graph(cells).multiply_adds)[len(drawn) // 2]
 
 
 def _sha256(content: object) -> str:

@@ -111,12 +111,11 @@ class SearchResult(Result):
     def pilots(self) -> list[Candidate]:
         """Those that Pareto mode trains first, from all along the front of score against energy."""
         settings, eligible = self.settings, self.candidates
-        if settings.thinning_rounds:  # Thinning makes the cheap networks, so these can be large.
-            if not (settings.limits and settings.limits.chips):  # Costs on several are only bounds.
-                eligible = sorted(eligible, key=lambda each: each.forecast_chips)
-                on_fewest = sum(e.forecast_chips == eligible[0].forecast_chips for e in eligible)
-                eligible = eligible[: max(on_fewest, settings.top_k)]
-            eligible = eligible[: max(len(eligible) // 2, settings.top_k)]
+        if settings.thinning_rounds and not (settings.limits and settings.limits.chips):
+            # Costs on several chips are only bounds.
+            eligible = sorted(eligible, key=lambda each: each.forecast_chips)
+            on_fewest = sum(e.forecast_chips == eligible[0].forecast_chips for e in eligible)
+            eligible = eligible[: max(on_fewest, settings.top_k)]
         return best_trade_offs(eligible, Candidate.score_and_energy, settings.top_k)
 
 

@@ -18,7 +18,7 @@ _WIDTHS = [round(2 ** (step / 4), 3) for step in range(-12, 5)]
 _SURVEYED = 16
 # A network of a million multiply-adds should see so many images, and a larger one more by the
 # square root. More passes than these teach little.
-_SAMPLES, _MOST_PASSES = 400_000, 150
+_SAMPLES, _MOST_PASSES = 500_000, 150
 _TIME_POWER = 0.75  # An update's time grows with about this power of the multiply-adds.
 # A larger batch is cheaper for each image, most of all on several threads.
 _LARGER_BATCHES, _FEWEST_UPDATES, _MOST_BATCH_NEURONS = (128, 256, 512), 2000, 1 << 27
@@ -43,7 +43,7 @@ def sized_for_time(search: Search, given: Collection[str]) -> SearchSettings:
     if sets_width:
         search = _within_limits(search)
     recipe = changed(search.settings.recipe, validations=1)
-    update_s = time_update_s(_large(search), data, recipe)
+    update_s = time_update_s(_typical(search), data, recipe)
     judged_s, closed_s = (cost(data, recipe, update_s) for cost in (judging_s, closing_s))
     affordable = {
         "budget": max(SCORING * time_s / _FORECAST_S, _FEWEST_DRAWN),
@@ -67,24 +67,24 @@ def _at_width(search: Search, width: float) -> Search:
     return _with(search, space=changed(search.settings.space, width=width))
 
 
-def _large_cells(search: Search) -> Cells:
+def _typical_cells(search: Search) -> Cells:
     return search.typical([cells for _, cells in search.drawn(_SURVEYED)])
 
 
-def _large(search: Search) -> Graph:
-    return search.graph(_large_cells(search))
+def _typical(search: Search) -> Graph:
+    return search.graph(_typical_cells(search))
 
 
 def _samples_seen(search: Search, time_s: float) -> Callable[[Graph], float]:
     """How many a network is trained on in this time."""
-    timed, recipe = _large(search), search.settings.recipe
+    timed, recipe = _typical(search), search.settings.recipe
     samples = time_s / time_update_s(timed, search.data, recipe) * recipe.batch_size
     return lambda graph: samples * (timed.multiply_adds / graph.multiply_adds) ** _TIME_POWER
 
 
 def _batch_sizes(search: Search, seen: Callable[[Graph], float]) -> list[int]:
     """Those that leave enough updates, and that memory can hold."""
-    graph = _large(search)
+    graph = _typical(search)
     most = min(
         seen(graph) / _FEWEST_UPDATES,
         len(search.data.training) / FEWEST_STEPS,
@@ -97,7 +97,7 @@ def _widest(search: Search, seen: Callable[[Graph], float]) -> Search:
     """The widest that is trained enough."""
     found, most = _at_width(search, _WIDTHS[0]), _MOST_PASSES * len(search.data.training)
     for wider in (_at_width(search, width) for width in _WIDTHS[1:]):
-        graph = _large(wider)
+        graph = _typical(wider)
         if seen(graph) < min(_SAMPLES * math.sqrt(graph.multiply_adds / 1e6), most):
             break
         found = wider
@@ -105,12 +105,12 @@ def _widest(search: Search, seen: Callable[[Graph], float]) -> Search:
 
 
 def _within_limits(search: Search) -> Search:
-    """Narrower, until a large network fits the limits, and one chip if they allow no more."""
+    """Narrower, until a typical network fits the limits, and one chip if they allow no more."""
     limits = search.settings.limits
     most_chips = limits.chips if limits and limits.chips else 1
     for width in reversed([width for width in _WIDTHS if width <= search.settings.space.width]):
         search = _at_width(search, width)
-        large = sized_candidate(search, 0, _large_cells(search))
-        if large.status == "scored" and large.forecast_chips <= most_chips:
+        typical = sized_candidate(search, 0, _typical_cells(search))
+        if typical.status == "scored" and typical.forecast_chips <= most_chips:
             break
     return search

@@ -208,12 +208,15 @@ def test_a_whole_pareto_search(cli, tmp_path):
 
     pilots, *lineage = result.rungs
     lineage = [only for (only,) in lineage]
-    assert {each.index for each in pilots} <= {each.index for each in result.candidates[:6]}
+    cheapest_forecast = min(each.forecast["energy_j"].value for each in result.candidates)
+    assert min(each.forecast["energy_j"].value for each in pilots) == cheapest_forecast
+    assert max(each.score for each in pilots) == result.candidates[0].score
     pilot = next(each for each in pilots if each.index == lineage[0].index)
     assert pilot.validation_accuracy > min(each.validation_accuracy for each in pilots)
     for parent, heir in pairwise([pilot, *lineage]):
         descent = read_net(folder.root / heir.network).metadata["training"]["descent"]
         assert descent["parent_sha256"] == read_net(folder.root / parent.network).sha256
+    assert not descent.get("teacher_sha256")  # Its rounds are short.
     assert all(energy_j(heir) < 0.9 * energy_j(parent) for parent, heir in pairwise(lineage))
     assert lineage[-1].parameters < lineage[0].parameters
     assert result.front[0].network == lineage[-1].network
@@ -263,6 +266,13 @@ def test_a_search_divides_its_time_also_over_two_runs(
     folder = SearchFolder(result.folder)
     updates = [folder.plan(Path(rung[0].network)).recipe.updates for rung in result.rungs]
     assert max(updates) == updates[-1 - result.settings.thinning_rounds]
+    lineage = result.rungs[-1 - result.settings.thinning_rounds :]
+    leader, first = (Path(only.network) for (only,) in lineage[:2])
+    heir = folder.plan(first)
+    assert (
+        heir.teacher == leader and heir.recipe.distortion == folder.plan(leader).recipe.distortion
+    )
+    assert heir.recipe.muon_rate < RECIPES["cpu"].muon_rate / 2
 
 
 def test_more_time_buys_a_wider_network_up_to_a_limit(cli, monkeypatch):

@@ -30,5 +30,5 @@ def tuning_recipe(network: Network, samples: int) -> Recipe:
 
 
 def slowed(recipe: Recipe, share: float) -> Recipe:
-    rates = ("rate", "norm_rate", "muon_rate")
-    return recipe.model_copy(update={name: share * getattr(recipe, name) for name in rates})
+    rates = recipe.model_dump(include={"rate", "norm_rate", "muon_rate"}, exclude_none=True)
+    return recipe.model_copy(update={name: share * rate for name, rate in rates.items()})

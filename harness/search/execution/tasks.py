@@ -210,7 +210,7 @@ class TaskRunner(SharedRunner):
             outcome["network"] = task.out.as_posix()
             outcome["epochs"] = task.epochs
             outcome["validation_accuracy"] = network.provenance.training["validation_accuracy"]
-            if task.plan and task.plan.descent and task.plan.descent.energy_share < 1:
+            if task.plan and task.plan.is_thinning:
                 outcome["widths"] = hidden_widths(network)
                 outcome |= {n: getattr(network, n) for n in ("parameters", "multiply_adds")}
             if search.settings.weighs_energy and search.chip:

@@ -19,8 +19,8 @@ from harness.training.trainer import estimate_epoch_s, time_update_s, validation
 
 _SURVEYED_CANDIDATES, _MOST_DRAWN = 31, 200
 _COSTING_S = 1.5
-# Beside an update's time: of simulating its batch, and of one that has a teacher and is pruned.
-_SIMULATED_SHARE, _TAUGHT_SLOWDOWN = 1.0, 1.4
+# Beside an update's time: of simulating its batch, and of one that is pruned.
+_SIMULATED_SHARE, _PRUNED_SLOWDOWN = 1.0, 1.15
 
 
 def judging_s(data: TrainingData, recipe: Recipe, update_s: float) -> float:
@@ -46,18 +46,18 @@ def estimate_s(search: Search, folder: SearchFolder, score_only: bool) -> float:
         return total_s
     rungs = settings.rungs(settings.candidates)
     thinned = [(rungs[-1][0], settings.thinning_epochs)] * settings.thinning_rounds
-    epochs, taught = (sum(count * each for count, each in part) for part in (rungs, thinned))
-    if (left := _epochs_left(folder, epochs + taught)) <= 0:
+    epochs, pruned = (sum(count * each for count, each in part) for part in (rungs, thinned))
+    if (left := _epochs_left(folder, epochs + pruned)) <= 0:
         return total_s
     data, recipe = search.training_data, settings.recipe
     update_s = time_update_s(typical, data, recipe)
-    updates = (epochs + taught * _TAUGHT_SLOWDOWN) * data.training.epoch_steps(recipe)
+    updates = (epochs + pruned * _PRUNED_SLOWDOWN) * data.training.epoch_steps(recipe)
     others = sum(count for count, _ in rungs[:-1] + thinned)
     judged_s = others * judging_s(data, changed(recipe, validations=1), update_s)
     judged_s += rungs[-1][0] * judging_s(data, recipe, update_s)
     profiled = rungs[-1][0] * (1 + settings.thinning_rounds)
     total_s += profiled * closing_s(data, recipe, update_s)
-    return total_s + (updates * update_s + judged_s) * left / (epochs + taught)
+    return total_s + (updates * update_s + judged_s) * left / (epochs + pruned)
 
 
 def estimate_study_s(search: Search, folder: SearchFolder, repeats: int) -> float:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from harness.compiler import read_net
 from harness.compiler.tuning.pricing import priced
+from harness.compiler.tuning.recipes import slowed
 from harness.compiler.workload_setup import make_workload
 from harness.datasets import WorkloadOptions
 from harness.neurons import Relay
@@ -20,11 +21,13 @@ from harness.training.spec_files import changed
 _LAST_ENERGY_SHARE = 0.22  # Of all that thinning can lower in the leader, after all rounds.
 _LEAST_SHARE, _LEAST_SHARE_FOR_A_LIMIT = 0.5, 0.35  # Of the parent's, after one.
 _WITHIN_LIMIT = 0.9
+_THINNING_RATE_SHARE = 0.3  # At the full learning rates, an heir forgets what it inherited.
 _LEAST_ERROR = 0.01
 # The loss that a saving of one in the logarithm of the energy is worth, for each unit of error.
 _LOSS_PER_ERROR = 1 / 3
 _HIGHEST_ERROR = 0.2
 _UNDISTORTED_PASSES, _DISTORTED_PASSES = 10, 40
+_FEWEST_TAUGHT_PASSES = 25
 _DECAY_IN_A_PASS, _MOST_DECAY = 7, 0.1
 _PILOT_BATCH = 128
 
@@ -60,6 +63,9 @@ class Planner:
     def thinning(self, parents: Sequence[Candidate], number: int) -> list[TrainTask]:
         settings, folder = self._settings, self._folder
         epochs, rounds = settings.thinning_epochs, settings.thinning_rounds
+        length = epochs / settings.recipe.epochs
+        if settings.time_s:
+            length = time_shares.beside_the_leader(number, rounds)
 
         def plan(task: TrainTask, parent: Candidate) -> Plan:
             load = (settings.limits or Limits()).load(0, self._search.costs(parent))
@@ -67,20 +73,12 @@ class Planner:
             share = 1 - variable_share * (1 - max(_LAST_ENERGY_SHARE ** (1 / rounds), _LEAST_SHARE))
             if load > 1:
                 share = max(min(share, _WITHIN_LIMIT / load), _LEAST_SHARE_FOR_A_LIMIT)
-            teacher = Path("final", parent.file_name)
-            descent = changed(
-                descent,
-                energy_share=share,
-                teacher_sha256=read_net(folder.root / teacher).sha256,
-            )
-            leaders = folder.plan(teacher)
-            assert leaders
-            recipe = changed(settings.recipe, epochs=epochs, distortion=leaders.recipe.distortion)
+            descent = changed(descent, energy_share=share)
+            recipe = changed(slowed(settings.recipe, _THINNING_RATE_SHARE), epochs=epochs)
             recipe = recipe if settings.time_s else changed(recipe, validations=1)
             recipe = recipe.for_images(len(self._search.data.training))  # Pruning needs many steps.
-            return Plan(
-                recipe=recipe, descent=descent, parent=Path(str(parent.network)), teacher=teacher
-            )
+            plain = Plan(recipe=recipe, descent=descent, parent=Path(str(parent.network)))
+            return self._taught(plain, Path("final", parent.file_name), length)
 
         tasks = [
             TrainTask(
@@ -92,6 +90,23 @@ class Planner:
         ]
         return self._planned(
             tasks, parents, plan, 100 + number, time_shares.of_round(number, rounds)
+        )
+
+    def _taught(self, plan: Plan, leader: Path, length: float) -> Plan:
+        """In a long round, the leader answers for distorted images. A short one gains by neither.
+
+        `length` is the round's, as a share of the leader's training.
+        """
+        leaders = self._folder.plan(leader)
+        assert leaders and plan.descent
+        if length * self._passes(leaders.recipe) < _FEWEST_TAUGHT_PASSES:
+            return plan
+        sha256 = read_net(self._folder.root / leader).sha256
+        return Plan(
+            recipe=changed(plan.recipe, distortion=leaders.recipe.distortion),
+            descent=changed(plan.descent, teacher_sha256=sha256),
+            parent=plan.parent,
+            teacher=leader,
         )
 
     def _planned(
@@ -116,7 +131,7 @@ class Planner:
             if plan is None:
                 assert task.plan
                 recipe = self._decaying(timed or task.plan.recipe)
-                recipe = recipe if task.plan.teacher else self._distorted(recipe)
+                recipe = recipe if task.plan.is_thinning else self._distorted(recipe)
                 plan = task.plan.model_copy(update={"recipe": recipe})
                 self._folder.save_plan(plan, task.out)
             planned.append(task._replace(plan=plan, epochs=plan.recipe.epochs))

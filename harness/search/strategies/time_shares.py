@@ -10,7 +10,7 @@ from harness.search.execution.time_estimate import closing_s, judging_s
 from harness.training.spec_files import changed
 from harness.training.trainer import validation_updates
 
-SCORING, PILOTS, LEADERS, THINNING = 0.01, 0.08, 0.41, 0.5
+SCORING, PILOTS, LEADERS, THINNING = 0.01, 0.08, 0.53, 0.38
 _FEWEST_UPDATES = 20
 _VALIDATING_SHARE = 0.04
 
@@ -26,6 +26,11 @@ def of_rung(number: int, rungs: int) -> float:
 def of_round(number: int, rounds: int) -> float:
     """Four rounds get 4, 3, 2 and 1 parts, as the first make the networks that most people want."""
     return 2 / (rounds + 2 - number)
+
+
+def beside_the_leader(number: int, rounds: int) -> float:
+    """A round's time, as a share of the leader's."""
+    return THINNING / LEADERS * (rounds + 1 - number) / sum(range(rounds + 1))
 
 
 def recipe_for(driver: Driver, tasks: Sequence[TrainTask], share: float) -> Recipe:
