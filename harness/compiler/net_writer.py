@@ -2,6 +2,7 @@
 
 import io
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import h5py
@@ -11,6 +12,7 @@ from harness.errors import InputError
 from harness.files import atomic_path
 from harness.fixed_point import UNIT
 from harness.graph import INPUT, Conv, Dense, IntArray, Layer, Network, Shape, Synapse
+from harness.graph.defaults import Layout
 
 METADATA_ATTRIBUTE = "harness"
 CHAIN, GRAPH = "layer", "graph"
@@ -26,7 +28,7 @@ def write_net(network: Network, path: str | Path, as_graph: bool = False) -> Non
             f"Spikes of {network.name} flow back in a loop, which a .net file cannot "
             "hold. Profile the module itself."
         )
-    metadata = network.metadata
+    metadata = _named_as_read(network).metadata
     is_chain = network.fits_netx and not as_graph
     if any(
         layer.source_counts or _loses_bias(layer) or layer.weights != layer.stored_weights
@@ -52,6 +54,19 @@ def write_net(network: Network, path: str | Path, as_graph: bool = False) -> Non
             _append(root, "average", network.output_shape)
     with atomic_path(Path(path)) as scratch:
         scratch.write_bytes(image.getbuffer())
+
+
+def _named_as_read(network: Network) -> Network:
+    """A file keeps no names of layers, so its mapping must use those that reading gives them."""
+    if not (layout := network.defaults.layout):
+        return network
+    read = replace(network, layers=tuple(replace(layer, name="") for layer in network.layers))
+    names = dict(zip(network.positions, read.positions, strict=True))
+    by_field = {
+        field: {names[name]: value for name, value in by_name.items() if name in names}
+        for field, by_name in layout
+    }
+    return replace(read, defaults=read.defaults.but(layout=Layout(**by_field)))
 
 
 def _loses_bias(layer: Layer) -> bool:

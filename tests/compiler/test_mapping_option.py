@@ -1,6 +1,7 @@
 """`--mapping`, from the command to the record and the saved deployment."""
 
 import csv
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -32,6 +33,21 @@ def save_pictures(brightest):
             for n in range(3):
                 pixels = random.integers(0, most + 1, (12, 12), np.uint8)
                 Image.fromarray(pixels).save(folder / f"{n}.png")
+
+
+@pytest.mark.parametrize("names", [("eye", "retina", "answer"), ("layer #2", "layer #3", "layer")])
+def test_a_file_keeps_the_mapping_whatever_the_layers_were_called(cli, names):
+    save_pictures({"train": 255, "test": 255})
+    layers = (replace(a, name=name) for a, name in zip(network().layers, names, strict=True))
+    named = replace(network(), layers=tuple(layers))
+    deployment = harness.compile(named, "pictures", mapping="balanced")
+    deployment.save("named.net")
+    held, stored = (
+        harness.profile(d, data="pictures")[0] for d in (deployment.network, "named.net")
+    )
+    assert stored.target.mapping == "balanced"
+    assert stored.metrics["cores"] == held.metrics["cores"]
+    assert stored.metrics["energy_j"] == held.metrics["energy_j"]
 
 
 def test_balancing_saves_what_the_profile_said_and_changes_no_count(cli):
