@@ -11,12 +11,11 @@ class Plan(Part):
     descent: Descent | None = None
     parent: Path | None = None
     teacher: Path | None = None
+    """Both are networks, relative to the search's folder."""
 
     @property
     def is_thinning(self) -> bool:
         return self.descent is not None and self.descent.energy_share < 1
-
-    """Both are networks, relative to the search's folder."""
 
 
 class Duration(Part):
